@@ -24,16 +24,18 @@ lint: .venv/dev-installed
 generate: .venv/dev-installed
 	$(BIN)/python -m deploy.generate
 
-$(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)")'
-	$(PYTHON) -m venv .venv
+# Named after the version, so that an environment made by an older Python is replaced.
+.venv/python-3.15:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 15) or sys.exit("Python 3.15 or newer is needed. Name one: make PYTHON=python3.15 $(MAKECMDGOALS)")'
+	$(PYTHON) -m venv --clear .venv
+	@touch $@
 
-.venv/runtime-installed: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/runtime-installed: pyproject.toml constraints.txt .venv/python-3.15
 	@echo "Installing into .venv; this takes a minute, once."
 	$(INSTALL) -e .
 	@touch $@
 
-.venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/dev-installed: pyproject.toml constraints.txt .venv/python-3.15
 	@echo "Installing into .venv; this takes a minute or two, once."
 	$(INSTALL) -e '.[dev]'
 	@touch $@ .venv/runtime-installed

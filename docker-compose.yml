@@ -119,7 +119,7 @@ services:
     logging: *logging
 
   grafana:
-    image: grafana/grafana:11.6.16
+    image: grafana/grafana:12.3.1
     ports: ["127.0.0.1:3000:3000"]
     volumes:
       - ./deploy/grafana/provisioning/datasources:/etc/grafana/provisioning/datasources:ro

@@ -13,14 +13,12 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from threading import Thread
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 log = logging.getLogger(__name__)
 
@@ -28,27 +26,27 @@ _USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
 _CACHE = Path(numba.config.CACHE_DIR or _USER_CACHE / "clustering-pipeline" / "kernels")
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compiled on first use."""
     return _compile(function)
 
 
-def loop(function: Function) -> Function:
+def loop[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that allocates nothing, and so need not count references to its arrays."""
     return _compile(function, _nrt=False)
 
 
-def routine(function: Function) -> Function:
+def routine[Function: Callable[..., Any]](function: Function) -> Function:
     """As `loop`, but only for other kernels to call, which is quicker to compile."""
     return _compile(function, _nrt=False, forceinline=False, no_cpython_wrapper=True)
 
 
-def step(function: Function) -> Function:
+def step[Function: Callable[..., Any]](function: Function) -> Function:
     """As `routine`, but compiled into its callers."""
     return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
-def macro(function: Function) -> Function:
+def macro[Function: Callable[..., Any]](function: Function) -> Function:
     """Pasted into its callers before types are known. A real call would return records by value."""
     return _compile(function, inline="always")
 
@@ -58,7 +56,7 @@ def prepare_in_background() -> None:
     Thread(target=global_compiler_lock(cpu_target.target_context.refresh)).start()
 
 
-def _compile(function: Function, **options: Any) -> Function:
+def _compile[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     common = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     dispatcher = numba.njit(**common, **options)(function)
     # Otherwise each constant that a caller passes has the function compiled once more.

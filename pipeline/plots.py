@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy import matplotlib
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
+lazy from sklearn.utils.extmath import randomized_svd
 
 from pipeline.errors import PipelineError, UsageError
 from pipeline.records import Floats, Ints
 from pipeline.text import inert
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_POINTS = 20_000
 _MOST_NUMBERED = 40  # centroids
@@ -39,12 +39,9 @@ def check_plot(path: Path) -> None:
 
 
 @contextmanager
-def panels(path: Path, count: int) -> Iterator[list["Axes"]]:
+def panels(path: Path, count: int) -> Iterator[list[Axes]]:
     """A row of axes to draw on, saved to `path` at the end."""
     check_plot(path)
-    import matplotlib
-    from matplotlib.figure import Figure
-
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
         figure = Figure(figsize=(1.5 + 5 * count, 4.5), layout="constrained")
         yield list(figure.subplots(1, count, squeeze=False)[0])
@@ -100,8 +97,6 @@ def plot_fit(
 def _project(samples: Floats, centroids: Floats) -> tuple[Floats, Floats]:
     if len(samples) < 3:
         return samples[:, :2], centroids[:, :2]
-    from sklearn.utils.extmath import randomized_svd
-
     centre = samples.mean(axis=0)
     axes = randomized_svd(samples - centre, 2, random_state=0)[2].T
     return (samples - centre) @ axes, (centroids - centre) @ axes

@@ -16,11 +16,11 @@ BENCHMARKS = Path(__file__).parent.parent
 
 @cache
 def peer_python() -> Path:
-    """Quix Streams pins its own confluent-kafka, so it cannot share our environment."""
+    """Quix Streams pins its own confluent-kafka, and its store has no build for Python 3.15."""
     requirements = BENCHMARKS / "requirements.txt"
 
     def build(folder: Path) -> None:
-        _run(sys.executable, "-m", "venv", folder)
+        _run("python3.14", "-m", "venv", folder)
         _run(folder / "bin/python", "-m", "pip", "install", "--quiet", "-r", requirements)
 
     return _cached("python", [requirements], build) / "bin/python"
@@ -56,5 +56,6 @@ def _run(*command: str | Path) -> None:
         subprocess.run(command, check=True, stdout=sys.stderr)
     except (OSError, subprocess.CalledProcessError) as error:
         raise PipelineError(
-            f"A peer could not be built: {error}", "It needs the network, Maven and a JDK."
+            f"A peer could not be built: {error}",
+            "It needs the network, python3.14, Maven 3.10 and JDK 25.",
         ) from None

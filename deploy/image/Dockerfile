@@ -1,6 +1,6 @@
 # From the repository's root: docker build -f deploy/image/Dockerfile -t clustering-pipeline .
 
-FROM python:3.11.14-slim-bookworm AS build
+FROM python:3.15.1-slim-trixie AS build
 WORKDIR /opt/source
 COPY pyproject.toml constraints.txt README.md ./
 COPY pipeline pipeline
@@ -11,7 +11,7 @@ RUN cd /opt/pipeline/lib/*/site-packages && rm -rf pyarrow/include && find numba
 COPY deploy/image/entrypoint deploy/image/compile_kernels.py /opt/pipeline/bin/
 RUN NUMBA_CACHE_DIR=/opt/pipeline/kernels /opt/pipeline/bin/python /opt/pipeline/bin/compile_kernels.py && chmod -R a+rX /opt/pipeline
 
-FROM python:3.11.14-slim-bookworm
+FROM python:3.15.1-slim-trixie
 COPY --from=build /opt/pipeline /opt/pipeline
 ENV PYTHONUNBUFFERED=1
 # A number, so that Kubernetes can check that it is not root.

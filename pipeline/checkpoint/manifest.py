@@ -32,7 +32,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     start: saved.SavedModel | None = None
 
     @staticmethod
-    def parse(value: bytes) -> "Manifest":
+    def parse(value: bytes) -> Manifest:
         try:
             return msgspec.json.decode(value, type=Manifest)
         except msgspec.DecodeError as error:

@@ -10,6 +10,8 @@ import click
 
 from pipeline.cli.options import Command
 from pipeline.errors import PipelineError
+lazy from pipeline.local.broker import LocalKafka
+lazy from pipeline.local.jars import KAFKA_VERSION
 
 
 @click.command(cls=Command)
@@ -36,12 +38,9 @@ from pipeline.errors import PipelineError
 def broker(port: int, data_dir: Path | None, nodes: int) -> None:
     """Run Apache Kafka on this machine, without Docker.
 
-    Needs Java 17 or newer, and Maven for the first start. Listens on loopback alone, and runs until
+    Needs Java 25+, and Maven 3.10+ for the first start. Listens on loopback alone, and runs until
     Ctrl-C. Topics survive a restart.
     """
-    from pipeline.local.broker import LocalKafka
-    from pipeline.local.jars import KAFKA_VERSION
-
     user_data = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share").expanduser()
     data_dir = data_dir or user_data / "clustering-pipeline" / f"broker-{port}"
     for stop in (signal.SIGINT, signal.SIGTERM):

@@ -4,34 +4,26 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Event, Thread
-from typing import TYPE_CHECKING
 
 from pipeline.cli.options import options_of
 from pipeline.kafka.settings import ConnectionSettings, JobSettings
-
-if TYPE_CHECKING:
-    from pipeline.kafka.connection import Connection
-    from pipeline.kafka.site import Site
-    from pipeline.kafka.topics import Topics
+lazy from pipeline.kafka.connection import Connection
+lazy from pipeline.kafka.site import Site
+lazy from pipeline.kafka.topics import Topics
 
 kafka_options = options_of(ConnectionSettings, "kafka", "Kafka")
 job_options = options_of(JobSettings, "job", "Job")
 
 
 @contextmanager
-def connect(kafka: ConnectionSettings) -> Iterator[tuple["Connection", "Topics"]]:
-    from pipeline.kafka.connection import Connection
-    from pipeline.kafka.topics import Topics
-
+def connect(kafka: ConnectionSettings) -> Iterator[tuple[Connection, Topics]]:
     connection = Connection(kafka)
     with connection.explaining():
         yield connection, Topics(connection)
 
 
 @contextmanager
-def visit(kafka: ConnectionSettings, job: JobSettings) -> Iterator["Site"]:
-    from pipeline.kafka.site import Site
-
+def visit(kafka: ConnectionSettings, job: JobSettings) -> Iterator[Site]:
     resolved = job.resolve()
     with connect(kafka) as (connection, topics):
         yield Site(resolved, connection, topics)

@@ -10,6 +10,12 @@ import click
 from pipeline.cli.connecting import kafka_options, stop_on_signals
 from pipeline.cli.options import Command
 from pipeline.kafka.settings import ConnectionSettings
+lazy from pipeline.cli.demo_view import DemoView
+lazy from pipeline.kafka.connection import Connection
+lazy from pipeline.kafka.topics import Topics
+lazy from pipeline.local.demo import demo_jobs, running
+lazy from pipeline.local.embedded import EmbeddedTopics, embedded_broker
+lazy from pipeline.metrics.server import serve
 
 
 @click.command(cls=Command)
@@ -34,13 +40,6 @@ def demo(duration: float, metrics_port: int, kafka: ConnectionSettings) -> None:
 
     Runs the jobs iris and sequences on an embedded broker, or with --bootstrap-servers on yours.
     """
-    from pipeline.cli.demo_view import DemoView
-    from pipeline.kafka.connection import Connection
-    from pipeline.kafka.topics import Topics
-    from pipeline.local.demo import demo_jobs, running
-    from pipeline.local.embedded import EmbeddedTopics, embedded_broker
-    from pipeline.metrics.server import serve
-
     logging.getLogger("pipeline.kafka").setLevel(logging.WARNING)
     jobs = demo_jobs()
     view = DemoView(*jobs)

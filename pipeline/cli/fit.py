@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -16,11 +15,11 @@ from pipeline.engine.settings import ModelSettings
 from pipeline.errors import PipelineError, UsageError
 from pipeline.formats.settings import FormatSettings
 from pipeline.text import inert
-
-if TYPE_CHECKING:
-    from pipeline.engine.saved import SavedModel
-    from pipeline.offline import Summary
-    from pipeline.records import Reading
+lazy from pipeline import offline
+lazy from pipeline.engine.saved import SavedModel, dump
+lazy from pipeline.offline import Summary
+lazy from pipeline.plots import check_plot
+lazy from pipeline.records import Reading
 
 _OUTPUT = click.Path(dir_okay=False, readable=False, path_type=Path)
 _MOST_CLUSTERS_SHOWN = 32
@@ -47,16 +46,12 @@ def fit(
     plot: Path | None,
     model: ModelSettings,
     formats: FormatSettings,
-    start: "SavedModel | None",
+    start: SavedModel | None,
 ) -> None:
     """Cluster a file, with the results that a worker would give.
 
     FILE may be CSV, TSV, JSON Lines, Parquet or Arrow, also gzipped; - is standard input.
     """
-    from pipeline import offline
-    from pipeline.engine.saved import dump
-    from pipeline.plots import check_plot
-
     piped = str(output) == "-" or (output is None and not sys.stdout.isatty())
     given = {"--output": None if piped else output, "--save-model": save_model, "--plot": plot}
     targets = {flag: path for flag, path in given.items() if path}
@@ -149,7 +144,7 @@ def _explaining_writes() -> Iterator[None]:
 
 
 def _report(
-    summary: "Summary", reading: "Reading", names: list[str], shared: "SavedModel | None"
+    summary: Summary, reading: Reading, names: list[str], shared: SavedModel | None
 ) -> Iterator[str]:
     yield f"Samples: {summary.samples:,}"
     yield f"Features: {_shortened(names)}"

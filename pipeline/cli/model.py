@@ -8,6 +8,9 @@ from pipeline.cli.connecting import job_options, kafka_options, visit
 from pipeline.cli.options import Command
 from pipeline.errors import PipelineError
 from pipeline.kafka.settings import ConnectionSettings, JobSettings
+lazy from pipeline.cli.model_view import print_job
+lazy from pipeline.engine.saved import dump
+lazy from pipeline.kafka import stored
 
 
 @click.group()
@@ -21,9 +24,6 @@ def model() -> None:
 @kafka_options
 def show(key: str | None, job: JobSettings, kafka: ConnectionSettings) -> None:
     """Print a job's clusters and its lag."""
-    from pipeline.cli.model_view import print_job
-    from pipeline.kafka import stored
-
     with visit(kafka, job) as site:
         found = stored.load(site)
         workers = site.topics.members(site.job.group)
@@ -40,9 +40,6 @@ def show(key: str | None, job: JobSettings, kafka: ConnectionSettings) -> None:
 @kafka_options
 def export(output: Path | None, job: JobSettings, kafka: ConnectionSettings) -> None:
     """Save a job's model as JSON, for --from-model."""
-    from pipeline.engine.saved import dump
-    from pipeline.kafka import stored
-
     with visit(kafka, job) as site:
         text = dump(stored.load(site).model)
     try:
@@ -60,8 +57,6 @@ def export(output: Path | None, job: JobSettings, kafka: ConnectionSettings) -> 
 @kafka_options
 def reset(yes: bool, job: JobSettings, kafka: ConnectionSettings) -> None:
     """Clear a job's model and offsets. Published results stay."""
-    from pipeline.kafka import stored
-
     with visit(kafka, job) as site:
         stored.check_resettable(site)
         question = f"Clear the job {site.job.name}? Its next worker reads the input from the start"

@@ -17,6 +17,9 @@ from click.core import ParameterSource
 from pipeline.engine.settings import ModelSettings
 from pipeline.errors import UsageError
 from pipeline.formats.settings import FormatSettings
+lazy from pipeline.engine.saved import parse
+lazy from pipeline.formats.samples import DEFAULT_FEATURE
+lazy from pipeline.formats.shape import Feature
 
 Callback = Callable[..., None]
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -121,8 +124,6 @@ def model_options(command: Callback) -> Callback:
         given = {field.name: values.pop(field.name) for field in dataclasses.fields(ModelSettings)}
         start = None
         if from_model:
-            from pipeline.engine.saved import parse
-
             start = parse(from_model.read_bytes())
             source = click.get_current_context().get_parameter_source
             for name in given.keys() & start.settings.keys():
@@ -143,9 +144,6 @@ def model_options(command: Callback) -> Callback:
 
 def _fields_of(columns: list[str]) -> tuple[str, ...]:
     """The --features that give a saved model's columns, of which a[0] and a[1] are one array."""
-    from pipeline.formats.samples import DEFAULT_FEATURE
-    from pipeline.formats.shape import Feature
-
     fields: list[str] = []
     for name, group in groupby(columns, lambda column: re.sub(r"\[\d+\]$", "", column)):
         run = list(group)

@@ -4,9 +4,10 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import click
+lazy import msgspec
 
 from pipeline.cli.connecting import connect, kafka_options, stop_on_signals
 from pipeline.cli.options import Command, options_of
@@ -16,9 +17,10 @@ from pipeline.kafka.settings import ConnectionSettings, check_topic_name
 from pipeline.options import REQUIRED, option
 from pipeline.sources.settings import SequenceSettings
 from pipeline.text import inert
-
-if TYPE_CHECKING:
-    from pipeline.sources import Messages
+lazy from pipeline.kafka.publish import publish
+lazy from pipeline.sources import Messages, files, iris, sequences
+lazy from pipeline.sources.packing import pack
+lazy from pipeline.sources.records import Faults
 
 _DEFAULT_COUNTS = {"iris": 1_500, "sequences": 50_000}
 _ARROW_ROWS = 4_096
@@ -61,9 +63,6 @@ def produce(
 
     A file may be CSV, TSV, JSON Lines or Parquet, also gzipped; - is standard input.
     """
-    from pipeline.kafka.publish import publish
-    from pipeline.sources.records import Faults
-
     faults = Faults()
     with progress_bar("Sending", show=source not in _DEFAULT_COUNTS) as progress:
         if source in _DEFAULT_COUNTS:
@@ -71,8 +70,6 @@ def produce(
         elif replay.forever:
             raise UsageError("A file cannot be sent --forever.", "Leave that option out.")
         else:
-            from pipeline.sources import files
-
             chunks = files.messages(
                 source,
                 key=replay.key,
@@ -95,9 +92,7 @@ def produce(
 
 def _generated(
     source: str, replay: ReplaySettings, sequence: SequenceSettings
-) -> "Iterator[Messages]":
-    from pipeline.sources import iris, sequences
-
+) -> Iterator[Messages]:
     count = None if replay.forever else _DEFAULT_COUNTS[source]
     count = count if replay.count is None else replay.count
     if source == "iris":
@@ -108,15 +103,11 @@ def _generated(
         chunks = (_keyed_by(replay.key, chunk) for chunk in chunks)
     if replay.format == "json":
         return chunks
-    from pipeline.sources.packing import pack
-
     rows = min(_ARROW_ROWS, int(replay.rate / 10) + 1) if replay.rate else _ARROW_ROWS
     return pack(chunks, keyed=source == "sequences" or bool(replay.key), rows=rows)
 
 
-def _keyed_by(field: str, chunk: "Messages") -> "Messages":
-    import msgspec
-
+def _keyed_by(field: str, chunk: Messages) -> Messages:
     records = [msgspec.json.decode(value or b"") for value in chunk.values]
     if not all(field in record for record in records):
         raise UsageError(f"Not every message has the field {field}.", "Leave --key out.")

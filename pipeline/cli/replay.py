@@ -5,6 +5,7 @@ import click
 from pipeline.cli.connecting import job_options, kafka_options, visit
 from pipeline.cli.options import Command
 from pipeline.kafka.settings import ConnectionSettings, JobSettings
+lazy from pipeline.kafka.dead_letters import send_back
 
 
 @click.command(cls=Command)
@@ -16,8 +17,6 @@ def replay(to: str | None, job: JobSettings, kafka: ConnectionSettings) -> None:
 
     Each is sent once, however often this is run. Other consumers of the topic will see them too.
     """
-    from pipeline.kafka.dead_letters import send_back
-
     with visit(kafka, job) as site:
         counts = send_back(site, to)
     click.echo(f"Sent back {counts['sent']:,} dead letters.", err=True)

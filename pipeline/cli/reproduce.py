@@ -6,10 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import click
+lazy from rich import box
+lazy from rich.console import Console
+lazy from rich.progress import Progress
+lazy from rich.table import Column, Table
 
 from pipeline.cli.options import Command, options_of
 from pipeline.errors import PipelineError, UsageError
 from pipeline.options import option
+lazy from pipeline.experiments import iris, sequences
 
 _MOST_RUNS = 10_000
 
@@ -30,12 +35,10 @@ def reproduce() -> None:
     """Run the papers' experiments, for their tables and figures."""
 
 
-@reproduce.command(cls=Command)
+@reproduce.command("iris", cls=Command)
 @options_of(Experiment, "experiment")
-def iris(experiment: Experiment) -> None:
+def reproduce_iris(experiment: Experiment) -> None:
     """J on Iris for VQ, RGCL, SRGCL and PRCL, beside our default."""
-    from pipeline.experiments import iris
-
     runs = experiment.runs or 200
     with _progress(runs) as advance:
         results = iris.run(runs, experiment.seed % 2**64, advance)
@@ -45,12 +48,10 @@ def iris(experiment: Experiment) -> None:
         iris.draw(results, path)
 
 
-@reproduce.command(cls=Command)
+@reproduce.command("sequences", cls=Command)
 @options_of(Experiment, "experiment")
-def sequences(experiment: Experiment) -> None:
+def reproduce_sequences(experiment: Experiment) -> None:
     """Sequence detection by recurrent clustering, beside a control without feedback."""
-    from pipeline.experiments import sequences
-
     runs = experiment.runs or 5
     with _progress(runs * len(sequences.TASKS)) as advance:
         results = sequences.run(runs, experiment.seed % 2**64, advance)
@@ -65,9 +66,6 @@ def sequences(experiment: Experiment) -> None:
 @contextmanager
 def _progress(total: int) -> Iterator[Callable[[], None]]:
     """A bar on a terminal; elsewhere, a line for each tenth."""
-    from rich.console import Console
-    from rich.progress import Progress
-
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("Running", total=total)
@@ -82,10 +80,6 @@ def _progress(total: int) -> Iterator[Callable[[], None]]:
 
 
 def _print_table(title: str, rows: list[list[str]]) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-
     table = Table(*(Column(name, justify="right") for name in rows[0]), box=box.MARKDOWN)
     for row in rows[1:]:
         table.add_row(*row)

@@ -3,10 +3,13 @@
 import sys
 
 import click
+lazy from rich.live import Live
 
 from pipeline.cli.connecting import connect, kafka_options, stop_on_signals
 from pipeline.cli.options import Command
 from pipeline.kafka.settings import ConnectionSettings, check_topic_name
+lazy from pipeline.cli.topic_view import TopicView
+lazy from pipeline.kafka.subscribe import as_lines, as_records, subscribe
 
 
 @click.command(cls=Command)
@@ -25,8 +28,6 @@ def watch(
     """
     check_topic_name(topic)
     stop = stop_on_signals()
-    from pipeline.kafka.subscribe import as_lines, as_records, subscribe
-
     with connect(kafka) as (connection, topics):
         batches = subscribe(
             connection, topics, topic, from_end=from_end, until_caught_up=until_caught_up, stop=stop
@@ -36,10 +37,6 @@ def watch(
                 sys.stdout.buffer.write(as_lines(messages, with_keys=with_keys))
                 sys.stdout.buffer.flush()
             return
-        from rich.live import Live
-
-        from pipeline.cli.topic_view import TopicView
-
         view = TopicView(topic)
         with Live(view, refresh_per_second=4):
             for messages in batches:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import click
 
@@ -13,9 +13,17 @@ from pipeline.errors import UsageError
 from pipeline.formats.settings import FormatSettings
 from pipeline.kafka.settings import ConnectionSettings, JobSettings, WorkerSettings
 from pipeline.options import option
-
-if TYPE_CHECKING:
-    from pipeline.engine.saved import SavedModel
+lazy from pipeline.cli import logs
+lazy from pipeline.cli.memory import tune_for_batches
+lazy from pipeline.cli.processes import run_together
+lazy from pipeline.engine.saved import SavedModel
+lazy from pipeline.jit import prepare_in_background
+lazy from pipeline.kafka.founding import Recipe
+lazy from pipeline.kafka.reporter import Reporter
+lazy from pipeline.kafka.worker import Worker
+lazy from pipeline.metrics.job import JobMetrics
+lazy from pipeline.metrics.server import serve
+lazy from pipeline.sources import files
 
 METRICS_PORT = 9464
 _MEASURE_SECONDS = 5
@@ -45,7 +53,7 @@ def worker(
     job: JobSettings,
     model: ModelSettings,
     formats: FormatSettings,
-    start: "SavedModel | None",
+    start: SavedModel | None,
     settings: WorkerSettings,
     process: ProcessSettings,
     kafka: ConnectionSettings,
@@ -67,8 +75,6 @@ def worker(
     if process.processes == 1:
         run(process)
         return
-    from pipeline.cli.processes import run_together
-
     ports = (process.metrics_port and process.metrics_port + n for n in range(process.processes))
     run_together([partial(run, replace(process, metrics_port=port)) for port in ports])
 
@@ -77,27 +83,16 @@ def _run(
     job: JobSettings,
     model: ModelSettings,
     formats: FormatSettings,
-    start: "SavedModel | None",
+    start: SavedModel | None,
     settings: WorkerSettings,
     kafka: ConnectionSettings,
     process: ProcessSettings,
 ) -> None:
     stop = stop_on_signals()
-    from pipeline.cli import logs
-    from pipeline.cli.memory import tune_for_batches
-    from pipeline.jit import prepare_in_background
-    from pipeline.kafka.founding import Recipe
-    from pipeline.kafka.reporter import Reporter
-    from pipeline.kafka.worker import Worker
-    from pipeline.metrics.job import JobMetrics
-    from pipeline.metrics.server import serve
-
     logs.configure(process.log_format)
     tune_for_batches()
     reference = None
     if settings.reference:
-        from pipeline.sources import files
-
         reference = partial(files.reference, settings.reference, formats)
     prepare_in_background()
     metrics = JobMetrics(job.resolve().name)

@@ -67,7 +67,7 @@ class Blueprint:
         self._renewed = np.empty(self.clusters, np.int64)
 
     @cached_property
-    def bare(self) -> "Blueprint":
+    def bare(self) -> Blueprint:
         """For rows that are cut off before their sketch."""
         return self.with_cells(0)
 
@@ -79,7 +79,7 @@ class Blueprint:
         parts = {name: model[name] for name in ("prototypes", "gain", "offset")}
         return words, parts | {"generations": model["clusters"]["generation"]}
 
-    def with_cells(self, cells: int) -> "Blueprint":
+    def with_cells(self, cells: int) -> Blueprint:
         return Blueprint(self.settings, self.width, cells)
 
     def alone(self, row: Ints) -> Ints:

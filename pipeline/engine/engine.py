@@ -15,6 +15,7 @@ from pipeline.engine.settings import ModelSettings
 from pipeline.engine.state import damaged, nest, pack, section, unpack
 from pipeline.errors import PipelineError
 from pipeline.records import Batch, Floats, Outcome, Reading
+lazy from pipeline.engine.competitive import CompetitiveLearner
 
 
 class Engine:
@@ -194,6 +195,4 @@ def _make_learner(
 ) -> Learner:
     if settings.algorithm == "recurrent":
         return RecurrentLearner(settings, width, start, shared)
-    from pipeline.engine.competitive import CompetitiveLearner
-
     return CompetitiveLearner(settings, width, start, shared)

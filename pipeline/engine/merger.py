@@ -14,6 +14,7 @@ from pipeline.engine.saved import Model, SavedModel, assemble
 from pipeline.engine.settings import ModelSettings
 from pipeline.engine.state import nest, pack, section, unpack
 from pipeline.records import Reassignment
+lazy from pipeline.engine.competitive_shared import CompetitiveCombiner
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +71,4 @@ def version_of(payload: bytes) -> int:
 def _make_combiner(settings: ModelSettings, width: int, start: Sequence[Model]) -> Combiner:
     if settings.algorithm == "recurrent":
         return RecurrentCombiner(settings, width, start)
-    from pipeline.engine.competitive_shared import CompetitiveCombiner
-
     return CompetitiveCombiner(settings, width, start)

@@ -9,6 +9,8 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
+lazy from sklearn.neural_network import MLPClassifier
+lazy from threadpoolctl import ThreadpoolController
 
 from pipeline.algorithms import network as kernels
 from pipeline.engine.learner import State
@@ -76,8 +78,6 @@ def train(beliefs: Floats, targets: Ints, labels: Sequence[Label], seed: int) ->
         hidden = np.zeros((beliefs.shape[1] + 1, HIDDEN_UNITS))
         return Network(present, hidden, np.zeros((HIDDEN_UNITS + 1, 1)), len(targets))
 
-    from sklearn.neural_network import MLPClassifier
-
     network = MLPClassifier(
         (HIDDEN_UNITS,),
         solver="lbfgs",
@@ -118,6 +118,4 @@ def _whitening(beliefs: Floats) -> tuple[Floats, Floats]:
 
 @cache
 def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
     return ThreadpoolController()

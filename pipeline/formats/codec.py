@@ -11,6 +11,9 @@ from pipeline.formats.samples import Sampler
 from pipeline.formats.settings import FormatSettings
 from pipeline.formats.shape import Shape
 from pipeline.records import Decoded, Encoded, Ints, Outcome
+lazy from pipeline.formats import arrow, ipc
+lazy from pipeline.formats.json_input import JsonReader
+lazy from pipeline.formats.json_output import result_lines, result_messages
 
 
 class Codec:
@@ -19,15 +22,10 @@ class Codec:
         self._finisher = Finisher(self.sampler)
         self._parse = parser(settings)
         self._json = self._arrow = None
-        # Late, because numba and pyarrow are slow to import and most commands need at most one.
         if settings.format == "json":
-            from pipeline.formats.json_input import JsonReader
-
             self._json = JsonReader(self.sampler)
         elif settings.format == "arrow":
-            from pipeline.formats.arrow import ArrowCodec
-
-            self._arrow = ArrowCodec(self.sampler)
+            self._arrow = arrow.ArrowCodec(self.sampler)
 
     def decode(self, values: list[bytes | None]) -> Decoded:
         """Bad input becomes rejections. Raises only RegistryUnavailable."""
@@ -50,16 +48,12 @@ class Codec:
         outcome = self._published(outcome)
         if self._arrow:
             return self._arrow.encode(decoded, outcome, partition, offsets)
-        from pipeline.formats.json_output import result_messages
-
         return result_messages(decoded, outcome, partition, offsets)
 
     def lines(
         self, outcome: Outcome, partition: int, offsets: Ints, kept: Sequence[bytes] | None
     ) -> bytes:
         """The same results as JSON Lines. `offsets` and `kept` have an entry for each sample."""
-        from pipeline.formats.json_output import result_lines
-
         return result_lines(self._published(outcome), partition, offsets, kept)
 
     def _published(self, outcome: Outcome) -> Outcome:
@@ -74,8 +68,6 @@ def read_results(value: bytes) -> list[dict[str, Any]]:
     """The records in a result or input message, JSON or Arrow. Empty if it holds neither."""
     try:
         if value.startswith(ARROW_MARKS):
-            from pipeline.formats import arrow, ipc
-
             return arrow.documents(ipc.read(value))
         document = parse_json(value)
     except Unusable:

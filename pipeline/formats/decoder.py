@@ -17,7 +17,7 @@ from pipeline.limits import MAX_MAGNITUDE
 from pipeline.records import Decoded, Floats, Rejection
 
 Flags = NDArray[np.bool_]
-TOMBSTONE: Any = object()
+TOMBSTONE = sentinel("TOMBSTONE")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +30,7 @@ class Draft:
     extras: dict[str | None, list[Any]] = field(default_factory=dict)
 
     @classmethod
-    def blank(cls, count: int, sampler: Sampler) -> "Draft":
+    def blank(cls, count: int, sampler: Sampler) -> Draft:
         return cls(np.empty((count, sampler.shape.width)), np.zeros(count, np.bool_))
 
 
@@ -102,12 +102,12 @@ class Finisher:
             objects = draft.extras[None]
         else:
             columns = (draft.extras[path] for path in self._sampler.kept_paths.values())
-            objects = list(map(self._kept_object, *columns))
+            objects = list(map(self._kept_object, *columns, strict=True))
         try:
             texts = list(map(ENCODER.encode, objects))
             if max(map(len, texts), default=0) <= MAX_KEPT_BYTES:
                 return texts
-        except (UnicodeEncodeError, TypeError):
+        except UnicodeEncodeError, TypeError:
             pass
         return _each(to_json, objects, draft.sure)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
-ABSENT: Any = object()
+ABSENT = sentinel("ABSENT")
 
 
 def lookup(document: Any, path: str) -> Any:
@@ -14,7 +14,7 @@ def lookup(document: Any, path: str) -> Any:
         return None if document is None else ABSENT
     if path in document:
         return document[path]
-    found = ABSENT
+    found: Any = ABSENT
     dot = path.find(".")
     while dot >= 0:
         if path[:dot] in document:

@@ -6,6 +6,7 @@ from typing import Any
 from pipeline.formats.documents import parse_json
 from pipeline.formats.registry import registry_parser
 from pipeline.formats.settings import FormatSettings
+lazy from pipeline.formats.arrow import leading_rows
 
 
 def parser(settings: FormatSettings) -> Callable[[bytes], Any]:
@@ -18,7 +19,5 @@ def parser(settings: FormatSettings) -> Callable[[bytes], Any]:
 def documents(settings: FormatSettings, value: bytes) -> Iterable[Any]:
     """Each document in a message. Raises Unusable."""
     if settings.format == "arrow":
-        from pipeline.formats.arrow import leading_rows
-
         return leading_rows(value)
     return [parser(settings)(value)]

@@ -88,7 +88,7 @@ def to_numbers(value: Any, feature: Feature) -> list[float]:
         if len(value) == feature.width:
             if set(map(type, value)) == {float} and sum(map(abs, value)) <= MAX_MAGNITUDE:
                 return [number + 0.0 for number in value]
-            return list(map(to_number, value, feature.names))
+            return list(map(to_number, value, feature.names, strict=True))
         found = f"an array of {len(value)}"
     else:
         number = to_number(value, feature.name)

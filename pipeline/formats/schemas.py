@@ -86,7 +86,7 @@ class SchemaParser:
             if frame not in self._readers:
                 self._readers[frame] = self._reader(int.from_bytes(frame))
             document = self._readers[frame](value)
-        except (Unusable, RegistryUnavailable):
+        except Unusable, RegistryUnavailable:
             raise
         except RecursionError:
             raise too_deep() from None

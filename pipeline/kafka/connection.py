@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
@@ -15,7 +15,6 @@ from pipeline.kafka.failures import REMEDIES, denied
 from pipeline.kafka.settings import ConnectionSettings
 
 log = logging.getLogger(__name__)
-Client = TypeVar("Client")
 
 CONNECT_SECONDS = 10
 
@@ -129,7 +128,7 @@ class Connection:
             scrubbed = scrubbed.replace(secret, "[hidden]")
         return scrubbed
 
-    def _client(
+    def _client[Client](
         self,
         make: Callable[[dict[str, Any]], Client],
         defaults: dict[str, Any],

@@ -98,7 +98,7 @@ def _is_ours(header: str) -> bool:
 def _headers(message: Message) -> Headers:
     try:
         return list(message.headers() or [])  # type: ignore[arg-type]
-    except (UnicodeDecodeError, SystemError):
+    except UnicodeDecodeError, SystemError:
         return []  # the client cannot show a header whose name is not UTF-8
 
 

@@ -44,7 +44,7 @@ class JobSettings:
     checkpoints_topic: str | None = _topic("Each partition's state.", "checkpoints")
     sync_topic: str | None = _topic("What workers tell each other.", "sync")
 
-    def resolve(self) -> "Job":
+    def resolve(self) -> Job:
         name = self.name or self.input
         if not name:
             raise UsageError("No job was named.", "Give --input TOPIC or --name JOB.")

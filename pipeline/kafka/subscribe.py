@@ -114,6 +114,6 @@ def _results_as_they_are(messages: list[Message]) -> bytes | None:
         lines.decode()
         for value in values:
             _decode_result(value)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     return lines

@@ -12,7 +12,8 @@ from pathlib import Path
 from pipeline.errors import PipelineError
 
 KAFKA_VERSION = "4.4.0"
-_JAVA_VERSION = 17
+_JAVA_VERSION = 25
+_MAVEN_VERSION = (3, 10)
 _POM = f"""\
 <project>
   <modelVersion>4.0.0</modelVersion>
@@ -23,7 +24,10 @@ _POM = f"""\
       <version>{KAFKA_VERSION}</version>
     </dependency>
     <dependency>
-      <groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version>
+      <groupId>org.slf4j</groupId><artifactId>slf4j-api</artifactId><version>2.0.20</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>2.0.20</version>
     </dependency>
   </dependencies>
 </project>
@@ -40,17 +44,14 @@ def find_java() -> str:
     """The path of a `java` that can run Kafka: JAVA_HOME's if that is set, else the PATH's."""
     home = os.environ.get("JAVA_HOME")
     java = shutil.which("java", path=Path(home, "bin") if home else None)
-    remedy = (
-        f"Install Java {_JAVA_VERSION} or newer (apt install default-jre-headless, "
-        "brew install openjdk), and put it on the PATH or in JAVA_HOME."
-    )
+    remedy = f"Install Java {_JAVA_VERSION} or newer, and put it on the PATH or in JAVA_HOME."
     if java is None:
         where = f"JAVA_HOME ({home})" if home else "the PATH"
         raise MissingToolError(f"Apache Kafka needs Java, and there is none in {where}.", remedy)
     banner = subprocess.run([java, "-version"], capture_output=True, text=True).stderr
     version = re.search(r'version "(\d+)', banner)
     if version is None or int(version[1]) < _JAVA_VERSION:
-        raise MissingToolError(f"{java} cannot run Apache Kafka: {banner.strip()}", remedy)
+        raise MissingToolError(f"{java} is too old: {banner.strip()}", remedy)
     return java
 
 
@@ -67,13 +68,22 @@ def kafka_jars() -> Path:
     return jars
 
 
-def _fetch(jars: Path) -> None:
+def _find_maven() -> str:
     maven = shutil.which("mvn")
+    remedy = "Install Maven {}.{} or newer, and put it on the PATH.".format(*_MAVEN_VERSION)
     if maven is None:
         raise MissingToolError(
-            "Maven fetches Apache Kafka on first use, and there is no mvn on the PATH.",
-            "Install Maven (apt install maven, brew install maven).",
+            "Maven fetches Apache Kafka on first use, and there is none.", remedy
         )
+    banner = subprocess.run([maven, "-B", "--version"], capture_output=True, text=True).stdout
+    version = re.search(r"Maven (\d+)\.(\d+)", banner)
+    if version and (int(version[1]), int(version[2])) < _MAVEN_VERSION:
+        raise MissingToolError(f"{maven} is too old: it is {version[0]}.", remedy)
+    return maven
+
+
+def _fetch(jars: Path) -> None:
+    maven = _find_maven()
     log.info("Fetching Apache Kafka %s into %s; this happens once.", KAFKA_VERSION, jars)
     with tempfile.TemporaryDirectory(dir=jars.parent) as project:
         Path(project, "pom.xml").write_text(_POM)

@@ -147,7 +147,7 @@ class JobMetrics:
         values = self._values
         values[metric.READY][None] = self.ready and self.alive
         values[metric.HEARTBEAT_AGE][None] = time.monotonic() - self._beat
-        values[metric.SAMPLES][None] = self._cluster_samples.sum()
+        values[metric.SAMPLES][None] = int(self._cluster_samples.sum())
         values[metric.DISTANCE][None] = self._cluster_distances.sum()
         if clusters := len(self._cluster_samples):
             values[metric.CLUSTERS][None] = clusters
@@ -156,7 +156,7 @@ class JobMetrics:
                 (metric.CLUSTER_SAMPLES, self._cluster_samples),
                 (metric.CLUSTER_DISTANCE, self._cluster_distances),
             ):
-                values[counter] = {label: totals[ids].sum() for label, ids in groups}
+                values[counter] = {label: float(totals[ids].sum()) for label, ids in groups}
 
     def _family(self, each: metric.Metric) -> Family:
         family = Family(each.name.removesuffix("_total"), each.help, each.kind)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,9 +11,7 @@ from pipeline.formats import tables
 from pipeline.records import Decoded, Key
 from pipeline.sources.lines import key_of
 from pipeline.sources.records import Records, key_path
-
-if TYPE_CHECKING:
-    from pipeline.formats.codec import Codec
+lazy from pipeline.formats.codec import Codec
 
 _CHUNK_BYTES = 2**22
 _CHUNK_ROWS = 2**15
@@ -68,7 +66,7 @@ class Columns(Records):
     def table(self) -> pa.Table:
         return self.columns
 
-    def decode(self, codec: "Codec") -> Decoded:
+    def decode(self, codec: Codec) -> Decoded:
         rows = tables.plain_rows(tables.narrow(self.columns, codec.sampler))
         draft = tables.draft(rows, codec.sampler)
         return codec.finish(draft, lambda row: tables.to_messages(rows.slice(row, 1))[0])

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import IO, TYPE_CHECKING, TextIO
+from typing import IO, TextIO
 
 import msgspec
 import pyarrow as pa
@@ -18,9 +18,7 @@ from pipeline.records import Decoded, Key
 from pipeline.sources.layout import SPACES, Layout, Style, find_layout, is_blank, is_text
 from pipeline.sources.lines import MAX_LINE_BYTES, line_too_long
 from pipeline.sources.records import Records, key_path
-
-if TYPE_CHECKING:
-    from pipeline.formats.codec import Codec
+lazy from pipeline.formats.codec import Codec
 
 _BLOCK = 2**20
 _HEAD = 2**18  # characters that settle the layout
@@ -42,7 +40,7 @@ def read_delimited(stream: IO[bytes]) -> Iterator[Records]:
         yield _without_totals(last)
 
 
-def _without_totals(rows: "Rows") -> "Rows":
+def _without_totals(rows: Rows) -> Rows:
     """A closing row of totals has numbers in every column, and would pass for a far-off sample."""
     final = len(rows) - 1
     cells = [column[final].as_py() for column in rows.cells.columns]
@@ -56,7 +54,7 @@ def _without_totals(rows: "Rows") -> "Rows":
     return replace(rows, cells=blank, faults=rows.faults | {final: ("a row of totals", source)})
 
 
-def _read_rows(text: TextIO) -> Iterator["Rows"]:
+def _read_rows(text: TextIO) -> Iterator[Rows]:
     head = _read_block(text, _HEAD, 1)
     head += "".join(_read_block(text, 1, 1) for _ in range(20 - head.count("\n")))
     lines = io.StringIO(head).readlines()
@@ -83,7 +81,7 @@ def _read_block(text: TextIO, size: int, number: int) -> str:
     return block + "\n" if block and not block.endswith("\n") else block
 
 
-def _parse_regular(layout: Layout, block: str, number: int) -> "Rows | None":
+def _parse_regular(layout: Layout, block: str, number: int) -> Rows | None:
     """The quick way, for a block in which every line is one sound row."""
     dialect = layout.dialect
     last = block[block.rfind("\n", 0, -1) + 1 :]
@@ -105,7 +103,7 @@ def _parse_regular(layout: Layout, block: str, number: int) -> "Rows | None":
                 check_utf8=False, column_types=dict.fromkeys(layout.names, pa.string())
             ),
         )
-    except (UnicodeEncodeError, pa.ArrowInvalid):
+    except UnicodeEncodeError, pa.ArrowInvalid:
         return None
     if table.num_rows != data.count(b"\n"):
         return None
@@ -119,7 +117,7 @@ def _parse_regular(layout: Layout, block: str, number: int) -> "Rows | None":
 
 def _parse_irregular(
     layout: Layout, block: str, number: int, text: TextIO
-) -> tuple["Rows", int, str]:
+) -> tuple[Rows, int, str]:
     """The rows that begin in a block; then the next line's number, and the text read beyond."""
     width = len(layout.names)
     lines = io.StringIO(block).readlines()
@@ -255,12 +253,14 @@ class Rows(Records):
 
     def table(self) -> pa.Table:
         columns = (column.combine_chunks() for column in self.cells.columns)
-        return pa.table(list(map(_typed, columns, self.layout.styles)), self.layout.names)
+        return pa.table(
+            list(map(_typed, columns, self.layout.styles, strict=True)), self.layout.names
+        )
 
     def malformed(self) -> dict[int, str]:
         return {position: why for position, (why, _) in self.faults.items()}
 
-    def decode(self, codec: "Codec") -> Decoded:
+    def decode(self, codec: Codec) -> Decoded:
         needed = narrow(self.cells, codec.sampler)
         decoded = codec.decode(self._messages(needed if needed.num_columns else self.cells))
         why = self.malformed()

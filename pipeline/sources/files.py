@@ -27,6 +27,10 @@ from pipeline.records import Floats
 from pipeline.sources import Messages, iris
 from pipeline.sources.lines import read_lines
 from pipeline.sources.records import Faults, Records
+lazy from pipeline.formats.codec import Codec
+lazy from pipeline.sources.columnar import read_arrow, read_parquet
+lazy from pipeline.sources.delimited import read_delimited
+lazy from pipeline.sources.packing import pack_table
 
 # Called with the records read so far, and the share of the file read, if its size is known.
 Progress = Callable[[int, float | None], None]
@@ -72,13 +76,11 @@ def messages(
 def _messages(records: Records, count: int, key: str | None, format: str) -> Messages:
     keys = None if key is None else records.keys(key)[:count]
     if format == "arrow":
-        from pipeline.sources.packing import pack_table
-
         return pack_table(records.table().slice(0, count), keys)
     return Messages(keys or [None] * count, records.values()[:count])
 
 
-def read(path: str | Path, progress: Progress | None = None) -> Generator[Records, None, None]:
+def read(path: str | Path, progress: Progress | None = None) -> Generator[Records]:
     """A file's records in chunks, none of them empty. What it holds decides how it is read."""
     with reading(path), ExitStack() as stack:
         source = sys.stdin.fileno() if str(path) == "-" else path
@@ -115,16 +117,12 @@ def _records(file: Any, path: Path, live: bool, stack: ExitStack) -> Iterator[Re
         path = path.with_suffix("") if path.suffix.lower() == ".gz" else path
     start = stream.peek(4096)
     if start.startswith(b"PAR1") and not start[4:5].isalnum():
-        from pipeline.sources.columnar import read_parquet
-
         if live or stream is not file:  # its index is at its end
             spool = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             shutil.copyfileobj(stream, spool)
             stream = spool
         return read_parquet(stream)
     if start.startswith(ARROW_MARKS):
-        from pipeline.sources.columnar import read_arrow
-
         return read_arrow(stream, 8 if start.startswith(b"ARROW1") else 0)
     if start.startswith(b"PK\x03\x04"):
         raise ValueError("it is a workbook or a zip archive; save the sheet as CSV UTF-8")
@@ -139,8 +137,6 @@ def _records(file: Any, path: Path, live: bool, stack: ExitStack) -> Iterator[Re
     looks_like_json = start.startswith((b"{", b"[")) and path.suffix.lower() not in (".csv", ".tsv")
     if looks_like_json or path.suffix.lower() in _JSON_SUFFIXES:
         return read_lines(stream, live)
-    from pipeline.sources.delimited import read_delimited
-
     return read_delimited(stream)
 
 
@@ -158,8 +154,6 @@ def reference(path: str | Path, settings: FormatSettings, shape: Shape) -> Float
                 "Give a file of samples like the job's, or leave --reference out.",
             )
         return samples
-
-    from pipeline.formats.codec import Codec
 
     parts, codec = [], None
     for records in read(path):

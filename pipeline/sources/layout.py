@@ -56,7 +56,7 @@ class Dialect:
     quote: str = '"'
     escape: str | None = None
 
-    def reader(self, lines: Iterable[str], strict: bool = False) -> "_csv.Reader":
+    def reader(self, lines: Iterable[str], strict: bool = False) -> _csv.Reader:
         return csv.reader(
             lines,
             delimiter=self.delimiter,

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from io import BufferedIOBase
 from itertools import compress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
+lazy import pyarrow as pa
 
 from pipeline.errors import PipelineError
 from pipeline.formats.documents import Unusable, parse_json
@@ -17,9 +18,7 @@ from pipeline.formats.paths import ABSENT, leaves, lookup
 from pipeline.limits import MAX_MESSAGE_BYTES
 from pipeline.records import Key
 from pipeline.sources.records import Records, key_path
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+lazy from pipeline.sources.packing import table_of
 
 BLOCK_BYTES = 2**20
 MAX_LINE_BYTES = 4 * MAX_MESSAGE_BYTES
@@ -72,16 +71,14 @@ class Lines(Records):
         path = self.key_paths[field]
         return [key_of(lookup(document, path)) for document in documents]
 
-    def table(self) -> "pa.Table":
-        from pipeline.sources.packing import table_of
-
+    def table(self) -> pa.Table:
         return table_of(self.texts)
 
     def malformed(self) -> dict[int, str]:
         try:
             deque(map(_check, self.texts), maxlen=0)
             b"\n".join(self.texts).decode()
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return dict(self._faults())
         return {}
 
@@ -96,7 +93,7 @@ class Lines(Records):
 def _key_holder(text: bytes) -> Any:
     try:
         return _with_numbers_as_written(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         try:
             return parse_json(text)
         except Unusable:

@@ -3,16 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
+
+lazy import pyarrow as pa
 
 from pipeline.errors import PipelineError
 from pipeline.formats.paths import spelling
 from pipeline.records import Decoded, Key
-
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from pipeline.formats.codec import Codec
+lazy from pipeline.formats.codec import Codec
 
 _MOST_LISTED = 20
 
@@ -35,14 +33,14 @@ class Records(ABC):
         """The text of a field, as UTF-8. Raises PipelineError if the file has no such field."""
 
     @abstractmethod
-    def table(self) -> "pa.Table":
+    def table(self) -> pa.Table:
         """A row for each record; that of a malformed one is all null."""
 
     def malformed(self) -> dict[int, str]:
         """The positions of the records that cannot be parsed, and why."""
         return {}
 
-    def decode(self, codec: "Codec") -> Decoded:
+    def decode(self, codec: Codec) -> Decoded:
         """The same as decoding `values()`, perhaps by a quicker way."""
         return codec.decode(self.values())
 

@@ -57,6 +57,8 @@ def _rounds(settings: SequenceSettings, seed: int) -> Iterator[Messages]:
         sent = symbols if settings.noise else symbols.astype(np.int64)
         for start in range(0, len(order), _CHUNK):
             part = order[start : start + _CHUNK]
-            records = map(_Symbol, sent.ravel()[part, None].tolist(), marks.ravel()[part])
+            records = map(
+                _Symbol, sent.ravel()[part, None].tolist(), marks.ravel()[part], strict=True
+            )
             keys = [names[stream] for stream in (part // length % streams).tolist()]
             yield Messages([*keys], [*encode_lines(records).splitlines()])

@@ -4,7 +4,6 @@ import json
 import re
 import subprocess
 import tomllib
-from importlib.metadata import version
 
 import pytest
 import yaml
@@ -38,10 +37,11 @@ def test_generated_files_are_current():
         assert path.read_text(encoding="utf-8") == text, f"{path} is stale: run make generate"
 
 
-def test_the_sdk_is_the_one_for_our_grafana():
-    # The SDK's versions read TIMESTAMP!GRAFANA, so the newest one is for the oldest Grafana.
-    made_for = version("grafana-foundation-sdk").partition("!")[2].rpartition(".")[0]
-    assert SERVICES["grafana"]["image"].startswith(f"grafana/grafana:{made_for}.")
+def test_the_dashboards_are_no_newer_than_our_grafana():
+    first_to_read = {42: 12}  # by schema version
+    major = int(SERVICES["grafana"]["image"].partition(":")[2].partition(".")[0])
+    for path in (DEPLOY / "grafana/dashboards").iterdir():
+        assert major >= first_to_read[json.loads(path.read_text())["schemaVersion"]]
 
 
 def test_every_dependency_is_pinned():

@@ -95,17 +95,20 @@ def test_a_busy_port_is_refused(tmp_path):
 
 
 def test_missing_or_old_programs_are_named(fake_program):
-    with pytest.raises(PipelineError, match="Install Java 17"):
+    with pytest.raises(PipelineError, match="Install Java 25"):
         jars.find_java()
-    fake_program("java", """echo 'openjdk version "11.0.2" 2019-01-15' >&2""")
-    with pytest.raises(PipelineError, match=r"11\.0\.2.*\nInstall Java 17"):
+    fake_program("java", """echo 'openjdk version "21.0.2" 2024-01-16' >&2""")
+    with pytest.raises(PipelineError, match=r"21\.0\.2.*\nInstall Java 25"):
         jars.find_java()
     with pytest.raises(PipelineError, match="Install Maven"):
+        jars.kafka_jars()
+    fake_program("mvn", "echo Apache Maven 3.9.16")
+    with pytest.raises(PipelineError, match=r"Maven 3\.9\.\nInstall Maven 3\.10"):
         jars.kafka_jars()
 
 
 def test_a_failed_fetch_leaves_nothing_and_racing_starts_fetch_once(fake_program, tmp_path):
-    begin = "mkdir -p target/dependency; : > target/dependency/a.jar"
+    begin = '[ "$2" = --version ] && exit; mkdir -p target/dependency; : > target/dependency/a.jar'
     fake_program("mvn", f"{begin}; echo '[ERROR] no network'; exit 1")
     with pytest.raises(PipelineError, match="no network"):
         jars.kafka_jars()

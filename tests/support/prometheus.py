@@ -23,7 +23,7 @@ def get(port, path):
             return response.status, response.read().decode()
     except HTTPError as error:
         return error.code, error.read().decode()
-    except (URLError, ConnectionError):
+    except URLError, ConnectionError:
         return None, ""
 
 

@@ -1,22 +1,25 @@
-import com.fasterxml.jackson.core.JsonFactory;
-import com.fasterxml.jackson.core.StreamReadFeature;
-import com.fasterxml.jackson.core.StreamWriteFeature;
-import com.fasterxml.jackson.databind.ObjectMapper;
 import java.util.Properties;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.Topology;
 import org.apache.kafka.streams.errors.StreamsUncaughtExceptionHandler.StreamThreadExceptionResponse;
 import org.apache.kafka.streams.state.Stores;
+import tools.jackson.core.StreamReadFeature;
+import tools.jackson.core.StreamWriteFeature;
+import tools.jackson.databind.DeserializationFeature;
+import tools.jackson.databind.MapperFeature;
+import tools.jackson.databind.json.JsonMapper;
 
 /** Kafka Streams, exactly once. Arguments: SERVERS INPUT OUTPUT GROUP CLUSTERS. */
 public final class Main {
     public static void main(String[] arguments) {
         int clusters = Integer.parseInt(arguments[4]);
-        var json = new ObjectMapper(JsonFactory.builder()
+        var json = JsonMapper.builder()
                 .enable(StreamReadFeature.USE_FAST_DOUBLE_PARSER)
                 .enable(StreamWriteFeature.USE_FAST_DOUBLE_WRITER)
-                .build());
+                .disable(DeserializationFeature.FAIL_ON_TRAILING_TOKENS)
+                .disable(MapperFeature.SORT_PROPERTIES_ALPHABETICALLY)
+                .build();
         // The cache sends a model to the changelog once a commit, not once a message.
         var store = Stores.keyValueStoreBuilder(
                         Stores.inMemoryKeyValueStore(Quantizer.STORE), Serdes.Bytes(), Serdes.ByteArray())

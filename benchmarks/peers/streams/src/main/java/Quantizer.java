@@ -1,8 +1,3 @@
-import com.fasterxml.jackson.databind.ObjectMapper;
-import com.fasterxml.jackson.databind.ObjectReader;
-import com.fasterxml.jackson.databind.ObjectWriter;
-import java.io.IOException;
-import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.DoubleBuffer;
@@ -11,6 +6,9 @@ import org.apache.kafka.streams.processor.api.ContextualProcessor;
 import org.apache.kafka.streams.processor.api.ProcessorContext;
 import org.apache.kafka.streams.processor.api.Record;
 import org.apache.kafka.streams.state.KeyValueStore;
+import tools.jackson.databind.ObjectMapper;
+import tools.jackson.databind.ObjectReader;
+import tools.jackson.databind.ObjectWriter;
 
 /** Plain VQ, with a model for each key in a state store. It makes no repairs. */
 final class Quantizer extends ContextualProcessor<Bytes, byte[], Bytes, byte[]> {
@@ -53,23 +51,19 @@ final class Quantizer extends ContextualProcessor<Bytes, byte[], Bytes, byte[]> 
 
     @Override
     public void process(Record<Bytes, byte[]> record) {
-        try {
-            double[] sample = reader.<Sample>readValue(record.value()).features;
-            byte[] stored = store.get(record.key());
-            if (stored == null) {
-                stored = new byte[Double.BYTES * clusters * (PROTOTYPE + sample.length)];
-            }
-            DoubleBuffer view = ByteBuffer.wrap(stored).order(ByteOrder.LITTLE_ENDIAN).asDoubleBuffer();
-            Result result = step(view, sample);
-            store.put(record.key(), stored);
-
-            var source = context().recordMetadata().orElseThrow();
-            result.partition = source.partition();
-            result.offset = source.offset();
-            context().forward(record.withValue(writer.writeValueAsBytes(result)));
-        } catch (IOException error) {
-            throw new UncheckedIOException(error);
+        double[] sample = reader.<Sample>readValue(record.value()).features;
+        byte[] stored = store.get(record.key());
+        if (stored == null) {
+            stored = new byte[Double.BYTES * clusters * (PROTOTYPE + sample.length)];
         }
+        DoubleBuffer view = ByteBuffer.wrap(stored).order(ByteOrder.LITTLE_ENDIAN).asDoubleBuffer();
+        Result result = step(view, sample);
+        store.put(record.key(), stored);
+
+        var source = context().recordMetadata().orElseThrow();
+        result.partition = source.partition();
+        result.offset = source.offset();
+        context().forward(record.withValue(writer.writeValueAsBytes(result)));
     }
 
     private Result step(DoubleBuffer model, double[] sample) {
