@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import get_args
 
 import duckdb
 import numpy as np
@@ -18,7 +17,7 @@ from benchmarks.harness.process import PIPELINE, Process
 from benchmarks.harness.topics import Topics
 from benchmarks.harness.workload import Workload
 from pipeline import estimators
-from pipeline.engine.settings import Algorithm
+from pipeline.clustering.registry import ALGORITHMS
 from pipeline.local.ports import free_ports
 
 SMALL, LARGE = 1_000, 400_000
@@ -31,7 +30,7 @@ _RECURRENT = Workload(algorithm="recurrent", features=1, clusters=16, keys=8)
 _COMPETITIVE = Workload(features=10, clusters=8, keys=1_000)
 SHARED = [
     _RECURRENT if algorithm == "recurrent" else replace(_COMPETITIVE, algorithm=algorithm)
-    for algorithm in get_args(Algorithm)
+    for algorithm in ALGORITHMS
 ]
 MODELS = [*SHARED, *(replace(model, scope="key") for model in SHARED)]
 

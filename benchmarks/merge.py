@@ -8,9 +8,8 @@ import numpy as np
 from sklearn.datasets import make_blobs
 
 from benchmarks.harness.report import hardware, number, table
+from pipeline.clustering.settings import ModelSettings
 from pipeline.engine.engine import Engine
-from pipeline.engine.merger import Merger
-from pipeline.engine.settings import ModelSettings
 from pipeline.records import Batch
 
 _SHAPES = [(3, 4), (16, 32), (64, 384)]  # clusters, features
@@ -22,7 +21,7 @@ def _measure(clusters: int, width: int, partitions: int) -> list[float]:
     settings, random = ModelSettings(clusters=clusters), np.random.default_rng(0)
     pool, _ = make_blobs(20_000, width, centers=clusters, random_state=0)
     engines = [Engine(settings, width, shared=True) for _ in range(partitions)]
-    merger, model, seconds = Merger(settings, width), None, []
+    model, seconds = None, []
     for _ in range(_ROUNDS):
         summaries = {}
         for partition, engine in enumerate(engines):
@@ -32,7 +31,7 @@ def _measure(clusters: int, width: int, partitions: int) -> list[float]:
                 engine.process(Batch(samples[: engine.allowance]))
             summaries[partition] = engine.summary(None if model else Batch(samples))
         began = time.thread_time()
-        model = merger.merge(model, summaries).payload
+        model = engines[0].merge(model, summaries).model
         seconds.append(time.thread_time() - began)
     summary = median(map(len, summaries.values()))
     return [summary / 1e3, len(model or b"") / 1e3, 1e3 * median(seconds[_ROUNDS // 2 :])]

@@ -21,10 +21,10 @@ from typing import Any
 from urllib.request import Request, urlopen
 
 from pipeline.cli.main import cli
-from pipeline.kafka.reporter import Reporter
 from pipeline.local.broker import LocalKafka
 from pipeline.local.ports import HOST, free_ports
 from pipeline.metrics.job import JobMetrics
+from pipeline.runtime.reporter import Reporter
 
 SCRAPE_SECONDS = 5
 JOBS = {"iris": "--clusters 3", "sequences": "--algorithm recurrent --label label"}

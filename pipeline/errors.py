@@ -19,3 +19,17 @@ class UsageError(PipelineError, ValueError):
     """The options are wrong whatever the data."""
 
     exit_status = 2
+
+
+RESET = "Or start the job afresh with 'pipeline model reset', or under a new --name."
+
+
+def damaged(detail: str) -> PipelineError:
+    return PipelineError(
+        f"The job's stored state is damaged: {detail}. Nothing was changed.",
+        f"Restore the job's topics from a mirror if you have one. {RESET}",
+    )
+
+
+class RegistryUnavailable(PipelineError):
+    """The registry did not give a schema. The message may be sound, so try again later."""

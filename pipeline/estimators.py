@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from numbers import Integral
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,10 +16,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
+from pipeline.clustering.settings import ModelSettings
 from pipeline.engine.engine import Engine
-from pipeline.engine.settings import Algorithm, ModelSettings
 from pipeline.limits import MAX_FEATURES, MAX_MAGNITUDE
-from pipeline.records import Batch, Floats, Ints
+from pipeline.records import Assignments, Batch, Floats, Ints
+lazy from pipeline.clustering.competitive.clusterer import CompetitiveClusterer
 
 Keys = Collection[object] | None
 Seed = int | np.random.RandomState | None
@@ -29,7 +30,7 @@ Scale = Literal["none", "standard", "unit"]
 class _Online(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     """Parameters are named as the fields of `ModelSettings`, but for scikit-learn's own two."""
 
-    _algorithm: ClassVar[Algorithm]
+    _algorithm: ClassVar[str]
 
     def fit(self, X: ArrayLike, y: object = None, *, keys: Keys = None) -> Self:
         """Start afresh and learn from each row once, in order. `labels_` is then `predict(X)`."""
@@ -49,22 +50,21 @@ class _Online(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, B
             self._engine = Engine(self._settings(), batch.samples.shape[1])
         if keys is None and self._engine.settings.track == "key":
             raise ValueError('With track="key", give each row\'s key: keys=[...].')
-        self.labels_ = self._engine.process(batch, beliefs=False).clusters
+        self.labels_ = self._engine.learn(batch).assignments.clusters
         return self
 
     def predict(self, X: ArrayLike, *, keys: Keys = None) -> Ints:
         """The nearest cluster to each row. Changes nothing."""
-        nearest: Ints = self._distances(X, keys).argmin(axis=1)
-        return nearest
+        return self._assign(X, keys).clusters
 
     def score(self, X: ArrayLike, y: object = None, *, keys: Keys = None) -> float:
         """Minus the sum of squared distances to the nearest centre, as k-means has it."""
-        return -float((self._distances(X, keys).min(axis=1) ** 2).sum())
+        return -float((np.sqrt(self._assign(X, keys).squared_distances) ** 2).sum())
 
     @property
     def cluster_centers_(self) -> Floats:
         """In the input's units. There are fewer than `n_clusters` until that many rows differ."""
-        return np.array(self._fitted().export([]).models[0].centroids)
+        return np.array(self._fitted().clusterer.describe(None).centroids)
 
     @property
     def _n_features_out(self) -> int:
@@ -104,8 +104,8 @@ class _Online(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, B
             raise NotFittedError(f"This {type(self).__name__} is not fitted: call fit first.")
         return self._engine
 
-    def _distances(self, X: ArrayLike, keys: Keys) -> Floats:
-        return self._fitted().distances(self._batch(X, keys))
+    def _assign(self, X: ArrayLike, keys: Keys, beliefs: bool = False) -> Assignments:
+        return self._fitted().assign(self._batch(X, keys), beliefs)
 
     def _batch(self, X: Any, keys: Keys, first: bool = False) -> Batch:
         if first or not self._is_plainly_valid(X):
@@ -150,7 +150,10 @@ class _Competitive(_Online):
 
     def transform(self, X: ArrayLike) -> Floats:
         """The distance from each row to each centre, after scaling; infinite if not yet seeded."""
-        return self._distances(X, None)
+        clusterer = cast(CompetitiveClusterer, self._fitted().clusterer)
+        return clusterer.distances(
+            np.require(self._batch(X, None).samples, requirements=["C", "W"])
+        )
 
 
 class VQ(_Competitive):
@@ -308,7 +311,7 @@ class RecurrentClustering(_Online):
 
     def transform(self, X: ArrayLike, *, keys: Keys = None) -> Floats:
         """The belief after each row: the paper's features for a classifier."""
-        return self._fitted().beliefs(self._batch(X, keys))
+        return self._assign(X, keys, beliefs=True).beliefs
 
     def fit_transform(self, X: ArrayLike, y: object = None, *, keys: Keys = None) -> Floats:
         """`fit`, then `transform`, both with the same keys."""

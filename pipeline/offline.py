@@ -1,57 +1,34 @@
-"""`fit`: a file through the worker's decoder and engine, as if it were one partition of a topic."""
+"""`fit`: a file through the worker's task, as if it were one partition of a topic."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from pipeline.engine import saved
+from pipeline.clustering import saved
+from pipeline.clustering.saved import SavedModel
+from pipeline.clustering.settings import ModelSettings
 from pipeline.engine.engine import Engine
-from pipeline.engine.saved import SavedModel
-from pipeline.engine.settings import ModelSettings
 from pipeline.errors import PipelineError, UsageError
 from pipeline.formats.codec import Codec
 from pipeline.formats.documents import Unusable
 from pipeline.formats.settings import FormatSettings
-from pipeline.formats.setup import Probation, find_shape
+from pipeline.formats.setup import ShapeCheck, find_shape
 from pipeline.formats.shape import Shape
 from pipeline.plots import plot_fit
-from pipeline.records import Batch, Decoded, Floats, Ints, Outcome, Reading
+from pipeline.records import Batch, Decoded, Floats, Ints, Outcome, Reading, Tally
+from pipeline.runtime.task import Task
 from pipeline.sources import files
 from pipeline.sources.records import Faults, Records
-from pipeline.task import batch_of
+lazy from pipeline.formats.json.encoding import result_lines
 
 _NUMBERS_IN_A_STEP = 2**17  # bounds the beliefs and results that are in memory at once
 _NUMBERS_PLOTTED = 2**22
 _POINTS_PLOTTED = 20_000
-
-
-@dataclass
-class Summary:
-    cluster_samples: Ints  # samples assigned to each cluster on arrival
-    distance: float = 0.0  # the sum of their distances on arrival
-    scored: int = 0
-    correct: int = 0
-    dropped_keys: int = 0
-    reassignments: int = 0
-    rejected: Faults = field(default_factory=Faults)
-    skipped: Counter[str] = field(default_factory=Counter)
-
-    @property
-    def samples(self) -> int:
-        return int(self.cluster_samples.sum())
-
-    def add(self, outcome: Outcome) -> None:
-        self.cluster_samples += np.bincount(outcome.clusters, minlength=len(self.cluster_samples))
-        self.distance += float(outcome.distances.sum())
-        self.scored += outcome.scored
-        self.correct += outcome.correct
-        self.dropped_keys += outcome.dropped_keys
-        self.reassignments += len(outcome.reassignments)
 
 
 class History:
@@ -102,51 +79,44 @@ class Fit:
             saved.check(start, settings, shape.names)
         self.shape = shape
         self.engine = Engine(settings, shape.width, start=start)
-        self.summary = Summary(np.zeros(settings.n_clusters, np.int64))
+        self.tally, self.rejected = Tally(), Faults()
         self.history = History(shape.width) if plot else None
-        self.probation = Probation()
+        self.shape_check = ShapeCheck()
         self._formats = formats
-        self._codec = Codec(formats, shape)
+        self._task = Task(self.engine, Codec(formats, shape), partition=0)
         self._offset = 0
 
     def take(
         self, records: Records, key: str | None, write: Callable[[bytes], object] | None
     ) -> None:
-        settings = self.engine.settings
-        if not self.probation.over:
-            self.probation.observe(self._formats, self.shape, records.values())
+        if not self.shape_check.over:
+            self.shape_check.observe(self._formats, self.shape, records.values())
         # The first chunk's keys are always read, so that a wrong --key is never passed over.
-        keyed = key is not None and (settings.uses_keys or not self._offset)
+        keyed = key is not None and (self.engine.settings.uses_keys or not self._offset)
         keys = records.keys(key) if key is not None and keyed else [None] * len(records)
-        decoded = records.decode(self._codec)
-        self.summary.skipped += decoded.skipped
-        for rejection in decoded.rejections:
-            self.summary.rejected.add(records, rejection.message, rejection.detail)
-        whole = batch_of(decoded, settings, keys)
-        for step in self._steps(decoded):
-            batch = Batch(
-                whole.samples[step],
-                whole.keys and whole.keys[step],
-                None,
-                whole.labels and whole.labels[step],
-            )
-            outcome = self.engine.process(batch, beliefs=bool(write) and self._formats.belief)
-            self.summary.add(outcome)
-            if self.history:
-                self.history.add(self.engine, batch, outcome, self.summary.samples)
-            if write:
-                offsets = self._offset + decoded.origins[step]
-                write(self._codec.lines(outcome, 0, offsets, decoded.kept and decoded.kept[step]))
+        offsets = self._offset + np.arange(len(records))
         self._offset += len(records)
+        for step in self._steps(records.decode(self._task.codec)):
+            decoded, batch, outcome, columns, tally = self._task.process(step, keys, offsets)
+            tally.repairs = len(outcome.reassignments)
+            self.tally.add(tally)
+            for rejection in decoded.rejections:
+                self.rejected.add(records, rejection.message, rejection.detail)
+            if self.history:
+                self.history.add(self.engine, batch, outcome, self.tally.samples)
+            if write:
+                write(result_lines(columns))
 
-    def _steps(self, decoded: Decoded) -> Iterator[slice]:
-        start = 0
-        while start < len(decoded.samples):
+    def _steps(self, decoded: Decoded) -> Iterator[Decoded]:
+        """The samples in parts, of which the first has the rejections and the skips."""
+        while True:
             size = _NUMBERS_IN_A_STEP // (self.engine.settings.n_clusters + 8)
             if self.history:
-                size = min(size, self.history.due - self.summary.samples)
-            yield slice(start, start + size)
-            start += size
+                size = min(size, self.history.due - self.tally.samples)
+            yield decoded.select(slice(size))
+            decoded = replace(decoded.select(slice(size, None)), rejections=(), skipped=Counter())
+            if not len(decoded.samples):
+                return
 
 
 def fit(
@@ -161,17 +131,22 @@ def fit(
     progress: files.Progress | None = None,
 ) -> Fit:
     """Cluster a file, passing the results to `write` as JSON Lines. Raises PipelineError."""
-    one_sequence = settings.algorithm == "recurrent" and settings.scope == "shared"
+    one_sequence = settings.is_sequential and settings.scope == "shared"
     if settings.uses_keys and key is None and not one_sequence:
         raise UsageError("--scope key and --track key need each record's key.", "Add --key FIELD.")
     # --format describes a topic; a job's config file may hold it. A file shows its own kind.
     formats = replace(formats, format="json", schema_registry=None)
+    formats = formats if write else replace(formats, belief=False)
     with closing(files.read(path, progress)) as chunks, files.reading(path, (Unusable,)):
         shape, held = _first_shape(formats, chunks)
         run = Fit(settings, formats, shape, start, plot)
         for records in chain(held, chunks):
             run.take(records, key, write)
-    run.probation.conclude(shape)
+    run.shape_check.conclude(shape)
+    if not run.tally.samples:
+        raise PipelineError(
+            "The saved model has none of the file's keys.", "Check --key, or leave --freeze out."
+        )
     return run
 
 

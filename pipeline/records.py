@@ -2,14 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, fields, replace
+from itertools import compress
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Bytes = NDArray[np.uint8]
+Structs = NDArray[Any]  # an array of a structured type
+Struct = Any  # one element of it. Kernels read its fields as attributes, Python as items
 Key = bytes | None
 Label = str | int
 
@@ -37,6 +42,19 @@ class Decoded:
     rejections: Sequence[Rejection] = ()
     skipped: Counter[str] = field(default_factory=Counter)  # "tombstone", "deletion"
 
+    def select(self, chosen: slice | Flags) -> Self:
+        """With only some of the samples."""
+
+        def pick(column: Any) -> Any:
+            if isinstance(chosen, slice):
+                return None if column is None else column[chosen]
+            if isinstance(column, list):
+                return list(compress(column, chosen.tobytes()))
+            return column.compress(chosen, axis=0) if isinstance(column, np.ndarray) else column
+
+        columns = ("samples", "origins", "rows", "labels", "kept")
+        return replace(self, **{name: pick(getattr(self, name)) for name in columns})
+
 
 @dataclass(frozen=True, slots=True)
 class Batch:
@@ -50,6 +68,10 @@ class Batch:
     def __len__(self) -> int:
         return len(self.samples)
 
+    @property
+    def all_keys(self) -> Sequence[Key]:
+        return [None] * len(self) if self.keys is None else self.keys
+
 
 @dataclass(frozen=True, slots=True)
 class Reassignment:
@@ -59,23 +81,83 @@ class Reassignment:
     cluster: int
     generation: int
     centroids: Floats  # all of the model's prototypes just afterwards, in input units
+    row: int = 0  # how many samples of its batch came before it
+
+
+class Assignments(NamedTuple):
+    """What a clusterer says of each sample."""
+
+    clusters: Ints
+    generations: Ints
+    squared_distances: Floats  # to the cluster; infinite if the model has none yet
+    variances: Floats  # the cluster's usual squared distance; 0 until that is known
+    beliefs: Floats  # (n, clusters), or no rows if they were not asked for
+
+    @classmethod
+    def blank(cls, rows: int, clusters: int, beliefs: bool) -> Self:
+        whole, real = np.empty((2, rows), np.int64), np.empty((2, rows))
+        return cls(whole[0], whole[1], real[0], real[1], np.empty((rows * beliefs, clusters)))
+
+
+class Learned(NamedTuple):
+    """What came of learning from a batch."""
+
+    assignments: Assignments
+    reassignments: Sequence[Reassignment] = ()
+    dropped_keys: int = 0
+    settled: Flags | None = None  # the rows whose beliefs are fit to train on, if not all
+    observations: Floats | None = None  # the latest points clustered, if they are not the samples
+
+
+def published(name: str, dtype: Any = None, **options: Any) -> Any:
+    return field(metadata={"name": name, "dtype": dtype}, **options)
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """What the engine made of a batch, row for row."""
+    """What the engine made of a batch, row for row.
 
-    clusters: Ints
-    generations: Ints
-    distances: Floats
-    anomalies: Floats
-    beliefs: Floats | None  # (n, clusters); None when they were not asked for
-    predictions: Sequence[Label | None] | None = None
-    version: int | None = None  # of the shared model, where partitions share one
+    A result's fields are declared here, in order, and every encoder goes by `result_columns`. One
+    may be an array with a number or a row of numbers for each sample, a list of labels, or one
+    integer for all. It is left out where it is None.
+    """
+
+    clusters: Ints = published("cluster", np.int32)
+    generations: Ints = published("generation")
+    distances: Floats = published("distance")
+    anomalies: Floats = published("anomaly")
+    beliefs: Floats | None = published("belief")
+    predictions: list[Label | None] | None = published("prediction", default=None)
+    version: int | None = published("model_version", np.int64, default=None)
     reassignments: Sequence[Reassignment] = ()
     scored: int = 0  # labelled samples predicted before their label was learned
     correct: int = 0
     dropped_keys: int = 0
+
+
+KEPT = "input"  # the name of the kept fields in a result
+
+
+def result_columns(
+    decoded: Decoded, outcome: Outcome, partition: int, offsets: Ints
+) -> dict[str, Any]:
+    """The results by field. `offsets` has an entry for each message that was decoded."""
+    columns = [
+        ("partition", partition, np.int32),
+        ("offset", np.take(offsets, decoded.origins), None),
+        ("row", decoded.rows, np.int32),
+        *(
+            (each.metadata["name"], getattr(outcome, each.name), each.metadata["dtype"])
+            for each in fields(outcome)
+            if each.metadata
+        ),
+        (KEPT, decoded.kept, None),
+    ]
+    return {
+        name: column if dtype is None else np.asarray(column, dtype)
+        for name, column, dtype in columns
+        if column is not None
+    }
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,12 +181,12 @@ class Reading:
     keys: int  # keys held in memory
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Tally:
-    """What one transaction did for one partition. It is counted only after the commit."""
+    """What became of some messages. A worker counts it only after their commit."""
 
-    cluster_samples: Ints  # samples assigned to each cluster
-    cluster_distances: Floats  # the sum of their distances
+    cluster_samples: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    cluster_distances: Floats = field(default_factory=lambda: np.zeros(0))  # each one's sum
     anomalies: int = 0  # samples further than three usual radii from their prototype
     repairs: int = 0  # ids given to another group
     scored: int = 0
@@ -112,3 +194,15 @@ class Tally:
     dropped_keys: int = 0
     rejected: Counter[str] = field(default_factory=Counter)
     skipped: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def samples(self) -> int:
+        return int(self.cluster_samples.sum())
+
+    def add(self, other: Tally) -> None:
+        for each in fields(self):
+            ours, theirs = getattr(self, each.name), getattr(other, each.name)
+            if isinstance(ours, np.ndarray) and len(ours) != len(theirs):
+                longest = max(len(ours), len(theirs))
+                ours, theirs = (np.pad(sums, (0, longest - len(sums))) for sums in (ours, theirs))
+            setattr(self, each.name, ours + theirs)

@@ -10,8 +10,8 @@ from benchmarks.harness.contenders import Contender
 from benchmarks.harness.topics import Topics
 from benchmarks.harness.trial import Speed, Trial
 from benchmarks.harness.workload import Workload
+from pipeline.clustering.settings import ModelSettings
 from pipeline.engine.engine import Engine
-from pipeline.engine.settings import ModelSettings
 from pipeline.records import Batch, Floats
 
 

@@ -18,8 +18,8 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from benchmarks.harness.workload import Workload
 from pipeline.errors import PipelineError
 from pipeline.kafka.reader import is_end
-from pipeline.kafka.settings import JobSettings
 from pipeline.records import Ints
+from pipeline.runtime.settings import JobSettings
 
 _FLUSH_BYTES = 32 * 2**20
 

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.harness import registry
-from pipeline.engine.settings import Algorithm, ModelSettings
-from pipeline.formats import ipc
+from pipeline.clustering.settings import ModelSettings
+from pipeline.formats.arrow import ipc
 from pipeline.records import Floats
 
 ARROW_ROWS = 4_096
@@ -24,7 +24,7 @@ _BAD = (b'{"id":1,"features":[0.5,', b'{"id":1}', b'{"id":1,"features":["a","b",
 class Workload:
     features: int = 4
     clusters: int = 3
-    algorithm: Algorithm = "vq"
+    algorithm: str = "vq"
     scope: Literal["shared", "key"] = "shared"
     format: str = "json"
     # One key lets the peers, whose state follows the key, hold one model without repartitioning.

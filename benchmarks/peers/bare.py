@@ -12,7 +12,8 @@ from confluent_kafka import Message, TopicPartition
 
 from pipeline.cli.memory import tune_for_batches
 from pipeline.kafka.connection import Connection
-from pipeline.kafka.settings import ConnectionSettings, WorkerSettings
+from pipeline.kafka.settings import ConnectionSettings
+from pipeline.runtime.settings import WorkerSettings
 
 
 def main(servers: str, source: str, target: str, group: str, result_bytes: str) -> None:

@@ -8,12 +8,14 @@ samples however many keys there are.
 
 import msgspec
 
-from pipeline.checkpoint import steps
-from pipeline.checkpoint.blobs import RESET, Blobs, Record, damaged, split
+from pipeline.checkpoint.framing import Blobs, Piece, split
+from pipeline.checkpoint.log import Entry, LogStep
 from pipeline.checkpoint.manifest import Manifest
+from pipeline.checkpoint.replay import Replay
 from pipeline.engine.engine import Engine
-from pipeline.errors import PipelineError
-from pipeline.formats.setup import Probation
+from pipeline.errors import RESET, PipelineError, damaged
+from pipeline.formats.setup import ShapeCheck
+from pipeline.records import Reassignment
 
 # A larger snapshot is spread over several commits, so that none nears the transaction timeout.
 # It goes faster where that is needed to outpace the log.
@@ -28,7 +30,7 @@ class Head(msgspec.Struct, kw_only=True):
     partitions: int  # of the input
     snapshot: int = 0  # the last entry that the snapshot includes; 0 if there is no snapshot
     entries: int = 0  # numbered without gaps, so that a lost one is noticed
-    probation: Probation | None = None
+    shape_check: ShapeCheck | None = msgspec.field(default=None, name="probation")
 
 
 class Journal:
@@ -46,14 +48,16 @@ class Journal:
             else _stored_head(manifest, stored)
         )
         self.engine = manifest.engine(self.head.partitions)
-        self._steps: list[steps.Step] = []
-        self._unsent: list[Record] = []  # the rest of a snapshot that is being written
+        self._steps: list[LogStep] = []
+        self._unsent: list[Piece] = []  # the rest of a snapshot that is being written
         self._unsent_entry = 0
-        self._must_snapshot = False
+        self._wants_snapshot = stored.is_outdated()
+        self._must_snapshot = False  # whole, in the very next commit
         self._state_bytes = 0  # of the engine, at the snapshot
         self._costs: dict[int, int] = {}  # of each entry in the log
         self._sizes: dict[bytes, int] = {}  # of each record that the head names
-        self._restore(stored, manifest.shape.width)
+        #: Ids that the restore has given a new generation, which the next commit must announce.
+        self.reassignments = self._restore(stored)
         self.stored_bytes = sum(self._sizes.values())
         self._log_cost = sum(self._costs.values())
         # A worker that died may have left part of a snapshot.
@@ -66,38 +70,43 @@ class Journal:
             self._become(manifest.engine(partitions))
         self.head.partitions = partitions
 
-    def log(self, step: steps.Step) -> None:
+    def log(self, step: LogStep) -> None:
         """Note a step that the engine has taken."""
         self._steps.append(step)
+
+    def request_snapshot(self) -> None:
+        """Have a snapshot replace any log. It is whole once there is no backlog."""
+        self._wants_snapshot |= bool(self._steps or self._costs)
 
     @property
     def has_backlog(self) -> bool:
         """Whether there is something to write even though the input has not moved."""
-        return bool(self._steps or self._unsent or self._garbage or self._must_snapshot)
+        return bool(self._steps or self._unsent or self._garbage or self._wants_snapshot)
 
-    def records(self) -> list[Record]:
+    def records(self) -> list[Piece]:
         """What the next transaction must write. If that fails, restore a new journal."""
-        records = self._entry() if self._steps or self._must_snapshot else []
+        records = self._entry() if self._steps or self._wants_snapshot else []
         records += self._snapshot_pieces(max(PIECES_PER_COMMIT, 2 * len(records)))
         records += [(key, None) for key in self._garbage]
         self._garbage = []
         return records + split("head", msgspec.json.encode(self.head))
 
-    def _entry(self) -> list[Record]:
+    def _entry(self) -> list[Piece]:
         self.head.entries += 1
-        taken, self._steps = self._steps, []
-        cost, state_bytes = sum(map(steps.cost, taken)), self.engine.nbytes
+        entry, self._steps = Entry(self.engine.clusterer.rules_version, self._steps), []
+        cost, state_bytes = entry.cost(self.engine.width), self.engine.nbytes
         waste = self._log_cost + cost + max(0, self._state_bytes - state_bytes)
-        if self._must_snapshot or (waste > state_bytes and not self._unsent):
+        if self._wants_snapshot or (waste > state_bytes and not self._unsent):
+            self._wants_snapshot = False
             self._unsent_entry, self._state_bytes = self.head.entries, state_bytes
             self._unsent = split(f"snapshot/{self.head.entries}", self.engine.snapshot())
             if self._must_snapshot or len(self._unsent) <= PIECES_PER_COMMIT:
                 return []
         self._costs[self.head.entries] = cost
         self._log_cost += cost
-        return self._counted(split(f"log/{self.head.entries}", steps.encode(taken)))
+        return self._counted(split(f"log/{self.head.entries}", msgspec.msgpack.encode(entry)))
 
-    def _snapshot_pieces(self, count: int) -> list[Record]:
+    def _snapshot_pieces(self, count: int) -> list[Piece]:
         count = len(self._unsent) if self._must_snapshot else count
         pieces, self._unsent = self._counted(self._unsent[:count]), self._unsent[count:]
         if pieces and not self._unsent:
@@ -113,13 +122,13 @@ class Journal:
             self.stored_bytes -= self._sizes.pop(key)
             self._garbage.append(key)
 
-    def _counted(self, records: list[Record]) -> list[Record]:
+    def _counted(self, records: list[Piece]) -> list[Piece]:
         for key, value in records:
             self._sizes[key] = len(value or b"")
             self.stored_bytes += self._sizes[key]
         return records
 
-    def _restore(self, stored: Blobs, width: int) -> None:
+    def _restore(self, stored: Blobs) -> list[Reassignment]:
         def read(name: str) -> bytes:
             self._sizes |= {key: len(stored.records.get(key, b"")) for key in stored.keys(name)}
             return stored.get(name)
@@ -127,13 +136,22 @@ class Journal:
         if self.head.snapshot:
             self.engine.load(read(f"snapshot/{self.head.snapshot}"))
             self._state_bytes = self.engine.nbytes
-        for entry in range(self.head.snapshot + 1, self.head.entries + 1):
-            self._costs[entry] = steps.replay(read(f"log/{entry}"), self.engine, width)
+        replay = Replay(self.engine)
+        for number in range(self.head.snapshot + 1, self.head.entries + 1):
+            entry = Entry.decode(read(f"log/{number}"))
+            replay.take(entry)
+            self._costs[number] = entry.cost(self.engine.width)
+            self._wants_snapshot |= entry.rules != self.engine.clusterer.rules_version
+        step, reassignments = replay.reconcile()
+        if step:
+            self.log(step)
+            self.request_snapshot()
+        return reassignments
 
     def _become(self, replica: Engine) -> None:
         # The log means something else to a replica, so the next head must not name it.
         replica.load(self.engine.snapshot())
-        self.engine, self._must_snapshot = replica, True
+        self.engine, self._wants_snapshot, self._must_snapshot = replica, True, True
 
 
 def _first_head(manifest: Manifest, partition: int, partitions: int) -> Head:
@@ -141,7 +159,7 @@ def _first_head(manifest: Manifest, partition: int, partitions: int) -> Head:
         job=manifest.id,
         next_offset=manifest.starts[partition] if partition < len(manifest.starts) else 0,
         partitions=partitions,
-        probation=Probation() if partition == manifest.first_partition else None,
+        shape_check=ShapeCheck() if partition == manifest.first_partition else None,
     )
 
 

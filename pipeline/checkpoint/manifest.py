@@ -7,12 +7,10 @@ from typing import Any
 
 import msgspec
 
-from pipeline.checkpoint.blobs import RESET, damaged
-from pipeline.engine import saved
+from pipeline.clustering import saved
+from pipeline.clustering.settings import ModelSettings
 from pipeline.engine.engine import Engine
-from pipeline.engine.merger import Merger
-from pipeline.engine.settings import ModelSettings
-from pipeline.errors import PipelineError
+from pipeline.errors import RESET, PipelineError, damaged
 from pipeline.formats.settings import FormatSettings
 from pipeline.formats.shape import Shape
 
@@ -48,8 +46,10 @@ class Manifest(msgspec.Struct, kw_only=True):
         shared = self.is_shared(partitions)
         return Engine(self.settings, self.shape.width, start=self.start, shared=shared)
 
-    def merger(self) -> Merger:
-        return Merger(self.settings, self.shape.width, start=self.start)
+    def export_shared(self, model: bytes) -> saved.SavedModel:
+        replica = self.engine(partitions=2)
+        replica.adopt(model)
+        return replica.export(self.shape.names)
 
     def check(
         self,

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from threading import Event, Thread
 
 from pipeline.cli.options import options_of
-from pipeline.kafka.settings import ConnectionSettings, JobSettings
+from pipeline.kafka.settings import ConnectionSettings
+from pipeline.runtime.settings import JobSettings
 lazy from pipeline.kafka.connection import Connection
-lazy from pipeline.kafka.site import Site
+lazy from pipeline.kafka.context import JobContext
 lazy from pipeline.kafka.topics import Topics
 
 kafka_options = options_of(ConnectionSettings, "kafka", "Kafka")
@@ -23,10 +24,10 @@ def connect(kafka: ConnectionSettings) -> Iterator[tuple[Connection, Topics]]:
 
 
 @contextmanager
-def visit(kafka: ConnectionSettings, job: JobSettings) -> Iterator[Site]:
+def visit(kafka: ConnectionSettings, job: JobSettings) -> Iterator[JobContext]:
     resolved = job.resolve()
     with connect(kafka) as (connection, topics):
-        yield Site(resolved, connection, topics)
+        yield JobContext(resolved, connection, topics)
 
 
 def stop_on_signals() -> Event:

@@ -12,8 +12,8 @@ from rich.panel import Panel
 from rich.text import Text
 
 from pipeline.cli.topic_view import TopicView, sparkline
-from pipeline.kafka.pace import Pace
 from pipeline.local.demo import DemoJob
+from pipeline.runtime.throttle import Throttle
 
 _CHART_WIDTH = 48
 _RECENT_UPDATES = 20  # about two seconds
@@ -31,7 +31,7 @@ class DemoView:
         self._accuracies: list[float] = []
         self._scores: deque[tuple[float, float]] = deque([(0, 0)], maxlen=_RECENT_UPDATES)
         self._console = Console()
-        self._lines = Pace()
+        self._lines = Throttle()
         self._began = time.monotonic()
 
     @contextmanager

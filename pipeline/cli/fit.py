@@ -11,13 +11,12 @@ import click
 
 from pipeline.cli.options import Command, model_options
 from pipeline.cli.progress import progress_bar
-from pipeline.engine.settings import ModelSettings
+from pipeline.clustering.settings import ModelSettings
 from pipeline.errors import PipelineError, UsageError
 from pipeline.formats.settings import FormatSettings
 from pipeline.text import inert
 lazy from pipeline import offline
-lazy from pipeline.engine.saved import SavedModel, dump
-lazy from pipeline.offline import Summary
+lazy from pipeline.clustering.saved import SavedModel, dump
 lazy from pipeline.plots import check_plot
 lazy from pipeline.records import Reading
 
@@ -82,9 +81,9 @@ def fit(
         if final and save_model:
             drafts["--save-model"].write_bytes(dump(final))
         if final and run.history:
-            run.history.draw(drafts["--plot"], final, run.summary.samples, reading)
+            run.history.draw(drafts["--plot"], final, run.tally.samples, reading)
     shared = final if model.scope == "shared" else None
-    for line in _report(run.summary, reading, run.shape.names, shared):
+    for line in _report(run, reading, shared):
         click.echo(inert(line), err=True)
 
 
@@ -143,34 +142,33 @@ def _explaining_writes() -> Iterator[None]:
         ) from None
 
 
-def _report(
-    summary: Summary, reading: Reading, names: list[str], shared: SavedModel | None
-) -> Iterator[str]:
-    yield f"Samples: {summary.samples:,}"
-    yield f"Features: {_shortened(names)}"
-    if summary.rejected.count:
-        yield f"Rejected: {summary.rejected.count:,}"
-        yield from (f"  {line}" for line in summary.rejected.report())
-    if summary.skipped:
-        yield f"Skipped: {summary.skipped.total():,} deletions"
-    if summary.dropped_keys:
-        yield f"Keys dropped: {summary.dropped_keys:,} (raise --max-keys to hold them all)"
+def _report(run: offline.Fit, reading: Reading, shared: SavedModel | None) -> Iterator[str]:
+    tally = run.tally
+    yield f"Samples: {tally.samples:,}"
+    yield f"Features: {_shortened(run.shape.names)}"
+    if run.rejected.count:
+        yield f"Rejected: {run.rejected.count:,}"
+        yield from (f"  {line}" for line in run.rejected.report())
+    if tally.skipped:
+        yield f"Skipped: {tally.skipped.total():,} deletions"
+    if tally.dropped_keys:
+        yield f"Keys dropped: {tally.dropped_keys:,} (raise --max-keys to hold them all)"
     yield f"J: {reading.objective:.6g} over the last {reading.samples:,} samples"
-    yield f"Mean distance on arrival: {summary.distance / summary.samples:.6g}"
-    if summary.scored:
-        yield f"Accuracy: {summary.correct / summary.scored:.1%} of {summary.scored:,} predictions"
-    if summary.reassignments:
-        yield f"Ids given to another group: {summary.reassignments:,} (see `generation`)"
+    yield f"Mean distance on arrival: {tally.cluster_distances.sum() / tally.samples:.6g}"
+    if tally.scored:
+        yield f"Accuracy: {tally.correct / tally.scored:.1%} of {tally.scored:,} predictions"
+    if tally.repairs:
+        yield f"Ids given to another group: {tally.repairs:,} (see `generation`)"
         yield "  For final ids throughout, --save-model, then fit with --from-model and --freeze."
     if shared is None:
-        yield f"Models: {reading.keys:,}, one for each key"
+        yield f"Models: {len(run.engine.clusterer.keys()):,}, one for each key"
         return
     centroids = shared.models[0].centroids
     yield f"{'Cluster':>7} {'Samples':>11} {'Share':>7}  Centre"
     for cluster, centre in enumerate(centroids[:_MOST_CLUSTERS_SHOWN]):
-        count = summary.cluster_samples[cluster]
+        count = tally.cluster_samples[cluster]
         numbers = _shortened([f"{value:.5g}" for value in centre])
-        yield f"{cluster:>7} {count:>11,} {count / summary.samples:>7.1%}  {numbers}"
+        yield f"{cluster:>7} {count:>11,} {count / tally.samples:>7.1%}  {numbers}"
     if len(centroids) > _MOST_CLUSTERS_SHOWN:
         yield f"and {len(centroids) - _MOST_CLUSTERS_SHOWN:,} more; --save-model writes them all"
 

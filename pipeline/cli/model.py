@@ -7,9 +7,10 @@ import click
 from pipeline.cli.connecting import job_options, kafka_options, visit
 from pipeline.cli.options import Command
 from pipeline.errors import PipelineError
-from pipeline.kafka.settings import ConnectionSettings, JobSettings
+from pipeline.kafka.settings import ConnectionSettings
+from pipeline.runtime.settings import JobSettings
 lazy from pipeline.cli.model_view import print_job
-lazy from pipeline.engine.saved import dump
+lazy from pipeline.clustering.saved import dump
 lazy from pipeline.kafka import stored
 
 
@@ -24,10 +25,10 @@ def model() -> None:
 @kafka_options
 def show(key: str | None, job: JobSettings, kafka: ConnectionSettings) -> None:
     """Print a job's clusters and its lag."""
-    with visit(kafka, job) as site:
-        found = stored.load(site)
-        workers = site.topics.members(site.job.group)
-        print_job(site.job.name, found, stored.lag(site, found.manifest), workers, key)
+    with visit(kafka, job) as context:
+        found = stored.load(context)
+        workers = context.topics.members(context.job.group)
+        print_job(context.job.name, found, stored.lag(context, found.manifest), workers, key)
 
 
 @model.command(cls=Command)
@@ -40,8 +41,8 @@ def show(key: str | None, job: JobSettings, kafka: ConnectionSettings) -> None:
 @kafka_options
 def export(output: Path | None, job: JobSettings, kafka: ConnectionSettings) -> None:
     """Save a job's model as JSON, for --from-model."""
-    with visit(kafka, job) as site:
-        text = dump(stored.load(site).model)
+    with visit(kafka, job) as context:
+        text = dump(stored.load(context).model)
     try:
         with click.open_file(str(output or "-"), "wb", atomic=bool(output)) as file:
             file.write(text)
@@ -57,10 +58,12 @@ def export(output: Path | None, job: JobSettings, kafka: ConnectionSettings) -> 
 @kafka_options
 def reset(yes: bool, job: JobSettings, kafka: ConnectionSettings) -> None:
     """Clear a job's model and offsets. Published results stay."""
-    with visit(kafka, job) as site:
-        stored.check_resettable(site)
-        question = f"Clear the job {site.job.name}? Its next worker reads the input from the start"
+    with visit(kafka, job) as context:
+        stored.check_resettable(context)
+        question = (
+            f"Clear the job {context.job.name}? Its next worker reads the input from the start"
+        )
         if not (yes or click.confirm(question, err=True)):
             raise PipelineError("Nothing was cleared.", "Answer y, or add --yes.")
-        stored.reset(site)
-        click.echo(f"Cleared the job {site.job.name}.", err=True)
+        stored.reset(context)
+        click.echo(f"Cleared the job {context.job.name}.", err=True)

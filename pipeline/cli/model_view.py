@@ -1,11 +1,13 @@
 """A job's clusters as tables."""
 
+from itertools import zip_longest
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from pipeline.engine.saved import Model
+from pipeline.clustering.saved import SavedClusters
 from pipeline.errors import PipelineError
 from pipeline.kafka.stored import StoredJob
 from pipeline.text import inert
@@ -38,7 +40,7 @@ def print_job(name: str, job: StoredJob, lag: int | None, workers: int, key: str
         console.print("These are the busiest keys. --key shows another; 'model export' has all.")
 
 
-def _table(model: Model, features: list[str]) -> Table:
+def _table(model: SavedClusters, features: list[str]) -> Table:
     title = None if model.key is None else Text(f"Key {inert(model.key)}")
     shown = features[:_MOST_FEATURES]
     hidden = len(features) - len(shown)
@@ -47,9 +49,10 @@ def _table(model: Model, features: list[str]) -> Table:
     for heading in ("cluster", "generation", "share", "radius", *shown):
         table.add_column(Text(inert(heading)), justify="right", overflow="fold")
     total = sum(model.weights) or 1
-    rows = zip(model.generations, model.weights, model.radii, model.centroids, strict=True)
-    for cluster, (generation, weight, radius, centre) in enumerate(rows):
-        numbers = (f"{number:.6g}" for number in centre[: len(shown)])
+    # A model that was written by hand, and has not learned since, may have centroids alone.
+    rows = zip_longest(model.generations, model.weights, model.radii, model.centroids, fillvalue=0)
+    for cluster, (generation, weight, radius, _) in enumerate(rows):
+        numbers = (f"{number:.6g}" for number in model.centroids[cluster][: len(shown)])
         table.add_row(
             str(cluster), str(generation), f"{weight / total:.1%}", f"{radius:.4g}", *numbers
         )

@@ -9,15 +9,16 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import groupby
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 import click
 from click.core import ParameterSource
 
-from pipeline.engine.settings import ModelSettings
+from pipeline.clustering.settings import ModelSettings
 from pipeline.errors import UsageError
 from pipeline.formats.settings import FormatSettings
-lazy from pipeline.engine.saved import parse
+from pipeline.options import choices_of, flag_of
+lazy from pipeline.clustering.saved import parse
 lazy from pipeline.formats.samples import DEFAULT_FEATURE
 lazy from pipeline.formats.shape import Feature
 
@@ -153,8 +154,8 @@ def _fields_of(columns: list[str]) -> tuple[str, ...]:
 
 def _declare(settings: type, section: str, command: Callback) -> Callback:
     for field in reversed(dataclasses.fields(settings)):
-        flag = field.metadata["flag"] or f"--{field.name.replace('_', '-')}"
-        details: dict[str, Any] = {"cls": Option, "type": _click_type(field.type)}
+        flag = flag_of(field)
+        details: dict[str, Any] = {"cls": Option, "type": _click_type(field)}
         if field.default is dataclasses.MISSING:
             details["required"] = True
         else:
@@ -169,17 +170,18 @@ def _declare(settings: type, section: str, command: Callback) -> Callback:
             field.name,
             section=section,
             help=field.metadata["help"],
-            metavar=field.metadata["metavar"],
+            metavar=field.metadata.get("metavar"),
             **details,
         )(command)
     return command
 
 
-def _click_type(annotation: Any) -> Any:
+def _click_type(field: dataclasses.Field[Any]) -> Any:
+    if choices := choices_of(field):
+        return click.Choice(choices, case_sensitive=False)
+    annotation = field.type
     if isinstance(annotation, UnionType):
         (annotation,) = set(get_args(annotation)) - {NoneType}
-    if get_origin(annotation) is Literal:
-        return click.Choice(get_args(annotation), case_sensitive=False)
     if get_origin(annotation) is tuple:
         return CommaList()
     return click.Path(path_type=Path) if annotation is Path else annotation

@@ -13,8 +13,9 @@ from pipeline.cli.connecting import connect, kafka_options, stop_on_signals
 from pipeline.cli.options import Command, options_of
 from pipeline.cli.progress import progress_bar
 from pipeline.errors import UsageError
-from pipeline.kafka.settings import ConnectionSettings, check_topic_name
+from pipeline.kafka.settings import ConnectionSettings
 from pipeline.options import REQUIRED, option
+from pipeline.runtime.settings import check_topic_name
 from pipeline.sources.settings import SequenceSettings
 from pipeline.text import inert
 lazy from pipeline.kafka.publish import publish

@@ -7,7 +7,8 @@ lazy from rich.live import Live
 
 from pipeline.cli.connecting import connect, kafka_options, stop_on_signals
 from pipeline.cli.options import Command
-from pipeline.kafka.settings import ConnectionSettings, check_topic_name
+from pipeline.kafka.settings import ConnectionSettings
+from pipeline.runtime.settings import check_topic_name
 lazy from pipeline.cli.topic_view import TopicView
 lazy from pipeline.kafka.subscribe import as_lines, as_records, subscribe
 

@@ -8,21 +8,22 @@ import click
 
 from pipeline.cli.connecting import job_options, kafka_options, stop_on_signals, visit
 from pipeline.cli.options import Command, model_options, options_of
-from pipeline.engine.settings import ModelSettings
+from pipeline.clustering.settings import ModelSettings
 from pipeline.errors import UsageError
 from pipeline.formats.settings import FormatSettings
-from pipeline.kafka.settings import ConnectionSettings, JobSettings, WorkerSettings
+from pipeline.kafka.settings import ConnectionSettings
 from pipeline.options import option
+from pipeline.runtime.settings import JobSettings, WorkerSettings
 lazy from pipeline.cli import logs
 lazy from pipeline.cli.memory import tune_for_batches
 lazy from pipeline.cli.processes import run_together
-lazy from pipeline.engine.saved import SavedModel
-lazy from pipeline.jit import prepare_in_background
-lazy from pipeline.kafka.founding import Recipe
-lazy from pipeline.kafka.reporter import Reporter
+lazy from pipeline.clustering.saved import SavedModel
+lazy from pipeline.kafka.new_job import JobDefinition
 lazy from pipeline.kafka.worker import Worker
 lazy from pipeline.metrics.job import JobMetrics
 lazy from pipeline.metrics.server import serve
+lazy from pipeline.native.jit import prepare_in_background
+lazy from pipeline.runtime.reporter import Reporter
 lazy from pipeline.sources import files
 
 METRICS_PORT = 9464
@@ -99,9 +100,11 @@ def _run(
     with (
         logs.failing_as(process.log_format),
         serve([metrics], process.metrics_host, process.metrics_port),
-        visit(kafka, job) as site,
+        visit(kafka, job) as context,
     ):
         reporter = Reporter(
             metrics, measure_every=_MEASURE_SECONDS if process.metrics_port else None
         )
-        Worker(site, Recipe(model, formats, start), settings, reporter, stop, reference).run()
+        Worker(
+            context, JobDefinition(model, formats, start), settings, reporter, stop, reference
+        ).run()

@@ -1,40 +1,31 @@
-"""Keeps a backlog from racing past a shared model that is not yet trained."""
+"""The back-pressure that keeps a backlog from racing past a shared model that is not yet good."""
 
 import sys
+from dataclasses import dataclass
 
-import numpy as np
+from pipeline.clustering.clusterer import Quota
 
-from pipeline.engine.learner import State
+_MOST_WAITS = 9
 
 
+@dataclass
 class Allowance:
-    """Samples that a replica may process until the next model.
+    """What is left of a stage's quota.
 
-    It doubles each time that it is used up, and is lifted after a few such rounds, so that a model
-    which never matures costs a backlog only seconds.
+    The quota grows each time that it is used up, and is lifted after a few such waits, so that a
+    model which never matures costs a backlog only seconds.
     """
 
-    def __init__(self, first: int, doublings: int) -> None:
-        self._first, self._doublings = first, doublings
-        self.granted = False  # by a first model
-        self._stalls, self._left = 0, first
+    spent: int = 0  # samples since the last model
+    waits: int = 0
 
-    @property
-    def left(self) -> int:
-        return sys.maxsize if self._stalls >= self._doublings else self._left
+    def left(self, quota: Quota | None) -> int:
+        if quota is None or self.waits >= _MOST_WAITS:
+            return sys.maxsize
+        grown: int = min(quota.first * quota.growth**self.waits, quota.most)
+        return max(0, max(quota.first, grown) - self.spent)
 
-    def spend(self, samples: int) -> None:
-        self._left = max(0, self._left - samples)
-
-    def renew(self, wanted: int = sys.maxsize) -> None:
-        """A model has come, and its maker has use for `wanted` more samples from each replica."""
-        self._stalls += self.left == 0
-        self._left = max(self._first, min(self._first << self._stalls, wanted))
-        self.granted = True
-
-    def state(self) -> State:
-        return {"allowance": np.array([self.granted, self._left, self._stalls], np.int64)}
-
-    def load(self, state: State) -> None:
-        granted, self._left, self._stalls = state["allowance"].tolist()
-        self.granted = bool(granted)
+    def renew(self, quota: Quota | None) -> None:
+        """A model has come. `quota` is the one that held until now."""
+        self.waits = self.waits + (self.left(quota) == 0) if quota else 0
+        self.spent = 0

@@ -2,27 +2,38 @@
 
 import dataclasses
 import sys
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Mapping, Sequence
+from pkgutil import resolve_name
+from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.engine.classifier import Classifier
-from pipeline.engine.learner import Learner, State
-from pipeline.engine.recurrent import RecurrentLearner
-from pipeline.engine.saved import Model, SavedModel, assemble
-from pipeline.engine.settings import ModelSettings
-from pipeline.engine.state import damaged, nest, pack, section, unpack
-from pipeline.errors import PipelineError
-from pipeline.records import Batch, Floats, Outcome, Reading
-lazy from pipeline.engine.competitive import CompetitiveLearner
+from pipeline import anomaly
+from pipeline.classifier.classifier import Classifier
+from pipeline.clustering.clusterer import Clusterer, Mergeable, Quota
+from pipeline.clustering.registry import ALGORITHMS
+from pipeline.clustering.saved import SavedModel, assemble
+from pipeline.clustering.settings import ModelSettings
+from pipeline.engine.allowance import Allowance
+from pipeline.engine.quality import QualityMonitor
+from pipeline.errors import PipelineError, UsageError, damaged
+from pipeline.records import Assignments, Batch, Floats, Learned, Outcome, Reading, Reassignment
+from pipeline.state.arrays import State, pack, unpack
+
+_STAGES = ("clusterer", "classifier")  # those that have state
+
+
+class Merged(NamedTuple):
+    version: int  # from 1
+    model: bytes  # for `adopt`, and for the next merge
+    reassignments: Sequence[Reassignment]
 
 
 class Engine:
-    """The models and classifier of one partition.
+    """One partition's stages: the clusterer, the anomaly score and the classifier.
 
     Results and snapshots depend only on the order of the samples and of the models adopted, never
-    on batch cuts or restores. A `shared` engine is a replica of the model that a `Merger` makes.
+    on batch cuts or restores. A `shared` engine is a replica of the model that `merge` makes.
     """
 
     def __init__(
@@ -33,116 +44,143 @@ class Engine:
         start: SavedModel | None = None,
         shared: bool = False,
     ) -> None:
-        self.settings, self.width = settings, width
-        #: Of the shared model that was last adopted.
-        self.version: int | None = None
-        self._shared = shared
-        self._processed = 0
-        self._learner = _make_learner(settings, width, start.models if start else (), shared)
-        self._recurrent = self._learner if isinstance(self._learner, RecurrentLearner) else None
+        self.settings, self.width, self._start = settings, width, start
+        make = resolve_name(ALGORITHMS[settings.algorithm].clusterer)
+        if shared and not issubclass(make, Mergeable):
+            raise UsageError(
+                f"Partitions cannot share a model of --algorithm {settings.algorithm}.",
+                "Give it a topic with one partition, or choose another algorithm.",
+            )
+        self.clusterer: Clusterer = make(settings, width, start.models if start else (), shared)
+        #: Of the shared model that was last adopted; 0 if none was.
+        self.version = 0
         self._classifier = Classifier(settings, start, shared)
+        self._quality = QualityMonitor(self.clusterer)
+        self._allowances = {stage: Allowance() for stage in _STAGES}
+        self._only_assigns = settings.freeze and not settings.is_sequential
 
     def process(self, batch: Batch, *, beliefs: bool = True) -> Outcome:
-        """Assign each sample, then learn from it."""
+        """Take each sample through every stage."""
         classifies = batch.labels is not None or self._classifier.network is not None
-        if not len(batch):
-            return self._nothing(beliefs, classifies)
-        outcome = self._learner.process(self._checked(batch), beliefs or classifies)
-        self._processed += len(batch)
+        learned = self.learn(batch, beliefs or classifies)
+        found = learned.assignments
+        self._quality.add(batch, learned.observations)
+        outcome = Outcome(
+            clusters=found.clusters,
+            generations=found.generations,
+            distances=np.sqrt(found.squared_distances),
+            anomalies=anomaly.score(found, self.settings.is_sequential),
+            beliefs=found.beliefs if beliefs else None,
+            version=self.version or None,
+            reassignments=learned.reassignments,
+            dropped_keys=learned.dropped_keys,
+        )
         if classifies:
-            settled = self._recurrent.settled_rows if self._recurrent else None
-            outcome = self._classifier.classify(outcome, batch.labels, settled)
-        if classifies or self.version is not None:
-            kept = outcome.beliefs if beliefs else None
-            outcome = dataclasses.replace(outcome, beliefs=kept, version=self.version)
+            outcome = self._classifier.classify(outcome, learned, batch.labels)
+        if self.version:
+            for allowance in self._allowances.values():
+                allowance.spent += len(batch)
         return outcome
 
-    def distances(self, batch: Batch) -> Floats:
-        """From each sample to each prototype, infinite if unseeded. Changes nothing."""
-        if not len(batch):
-            return np.empty((0, self.settings.n_clusters))
-        return self._learner.distances(self._checked(batch))
+    def learn(self, batch: Batch, beliefs: bool = False) -> Learned:
+        """The clusterer alone."""
+        if self._only_assigns:
+            return Learned(self.assign(batch, beliefs))
+        return self.clusterer.learn(self._checked(batch), beliefs)
 
-    def beliefs(self, batch: Batch) -> Floats:
-        """Recurrent clustering's beliefs if these samples came next. Changes nothing."""
-        return cast(RecurrentLearner, self._learner).beliefs(self._checked(batch))
+    def assign(self, batch: Batch, beliefs: bool = False) -> Assignments:
+        """Changes nothing."""
+        return self.clusterer.assign(self._checked(batch), beliefs)
 
     def reading(self, reference: Floats | None = None) -> Reading:
-        """Measure J over `reference`, or over the latest 1,000 samples since the last load."""
-        if reference is not None:
-            reference = self._checked(Batch(reference)).samples
-        return self._learner.reading(reference)
+        """Measure J over `reference`, or over the latest samples since the last load."""
+        return self._quality.reading(None if reference is None else self._checked(Batch(reference)))
+
+    def export(self, features: list[str]) -> SavedModel:
+        models = list(map(self.clusterer.describe, self.clusterer.keys()))
+        network = self._classifier.network
+        return assemble(self.settings, features, models, network.describe() if network else None)
 
     def snapshot(self) -> bytes:
-        """All that `load` needs, laid out as `state.py` describes.
-
-        It holds `kind`, `processed` and `version`, and the sections `learner` and `classifier`.
-        """
-        return pack(
-            {
-                "kind": kind_of(self.settings, self.width),
-                "processed": np.array(self._processed),
-                "version": np.array(self.version or 0),
-                **nest("learner", self._learner.state()),
-                **nest("classifier", self._classifier.state()),
-            }
-        )
+        allowances = {stage: vars(allowance) for stage, allowance in self._allowances.items()}
+        return self._pack(self.clusterer.state(), self._classifier.state(), allowances=allowances)
 
     def load(self, snapshot: bytes) -> None:
         """Continue from a snapshot, whether or not the engine that wrote it was shared."""
-        state = unpack_kind(snapshot, self.settings, self.width)
+        state = self._unpack(snapshot)
         try:
-            self._learner.load(section("learner", state))
-            self._classifier.load(section("classifier", state))
-            self._processed = int(state["processed"])
-            self.version = int(state["version"]) or None
+            self.clusterer.load(state["clusterer"])
+            self._classifier.load(state["classifier"])
+            self._allowances |= {s: Allowance(**a) for s, a in state["allowances"].items()}
+            self.version = state["version"]
         except (KeyError, TypeError, ValueError) as error:
-            raise damaged(f"it does not hold what it should ({error})") from error
+            raise damaged(f"a snapshot does not hold what it should ({error})") from error
 
     @property
     def nbytes(self) -> int:
         """About the size of a snapshot, without making one."""
-        return self._learner.nbytes + self._classifier.nbytes
-
-    def export(self, features: list[str]) -> SavedModel:
-        network = self._classifier.network
-        classifier = network.describe() if network else None
-        return assemble(self.settings, features, self._learner.models(), classifier)
+        return self.clusterer.nbytes + self._classifier.nbytes
 
     def summary(self, held: Batch | None = None) -> bytes:
-        """What the merger needs from this replica. Changes nothing.
-
-        `held` are the samples that wait for the first shared model, to be processed after it.
-        """
+        """What a merge needs from this replica. `held` wait for the first shared model."""
         has_labels = held is not None and held.labels is not None
-        held = self._checked(held) if held else None
-        return pack(
-            {
-                "kind": kind_of(self.settings, self.width),
-                # So that a replica which has used up its allowance always has news.
-                "processed": np.array(self._processed),
-                **nest("learner", self._learner.summary(held)),
-                **nest("classifier", self._classifier.summary(has_labels)),
-            }
-        )
+        summary = self._mergeable.summary(self._checked(held) if held else None)
+        return self._pack(summary, self._classifier.summary(has_labels))
+
+    def merge(self, previous: bytes | None, summaries: Mapping[int, bytes]) -> Merged:
+        """The model after `previous`, from each partition's latest summary. Changes nothing."""
+        before = {} if previous is None else self._unpack(previous)
+        parts = {partition: self._unpack(data) for partition, data in sorted(summaries.items())}
+        clusterers, classifiers = ({p: part[s] for p, part in parts.items()} for s in _STAGES)
+        model, reassignments = self._mergeable.merge(before.get("clusterer"), clusterers)
+        classifier = Classifier(self.settings, self._start, shared=False)
+        network = classifier.merge(before.get("classifier", {}), classifiers)
+        version = before.get("version", 0) + 1
+        return Merged(version, self._pack(model, network, version=version), reassignments)
 
     def adopt(self, model: bytes) -> None:
-        """Take over the payload of a merge."""
-        state = unpack_kind(model, self.settings, self.width)
-        self._learner.adopt(section("learner", state))
-        self._classifier.adopt(section("classifier", state))
-        self.version = int(state["version"])
+        state = self._unpack(model)
+        for allowance, quota in self._quotas():
+            allowance.renew(quota)
+        self._mergeable.adopt(state["clusterer"])
+        self._classifier.adopt(state["classifier"])
+        self.version = state["version"]
 
     @property
     def allowance(self) -> int:
-        """How many more samples this replica may process before it needs a newer model."""
-        if not self._shared:
+        """How many more samples may be processed before a newer shared model is needed."""
+        if not self.clusterer.shared:
             return sys.maxsize
-        if self.version is None:
-            return 0
-        if self._recurrent and not self._recurrent.settled:  # the classifier has yet to begin
-            return self._learner.allowance
-        return min(self._learner.allowance, self._classifier.allowance)
+        return self.version and min(allowance.left(quota) for allowance, quota in self._quotas())
+
+    def _quotas(self) -> list[tuple[Allowance, Quota | None]]:
+        quota = self._mergeable.quota
+        # A sequential clusterer's beliefs are not trained on until it has stopped learning.
+        classifying = None if quota and self.settings.is_sequential else self._classifier.quota
+        return list(zip(self._allowances.values(), (quota, classifying), strict=True))
+
+    @property
+    def _mergeable(self) -> Mergeable:
+        assert isinstance(self.clusterer, Mergeable)
+        return self.clusterer
+
+    @property
+    def _kind(self) -> bytes:
+        """The settings that decide the shape of the state."""
+        settings = self.settings
+        kind = f"{settings.algorithm}, {settings.n_clusters} clusters of {self.width} features"
+        kind += f", scope {settings.scope}, scale {settings.scale}" + ", paper" * settings.paper
+        return kind.encode()
+
+    def _pack(self, clusterer: State, classifier: State, **others: object) -> bytes:
+        stages = {"clusterer": clusterer, "classifier": classifier}
+        return pack({"kind": self._kind, "version": self.version, **others, **stages})
+
+    def _unpack(self, packed: bytes) -> State:
+        state = unpack(packed)
+        if (kind := state.get("kind", b"")) != self._kind:
+            raise damaged(f"it is for ({kind.decode()}), not ({self._kind.decode()})")
+        return state
 
     def _checked(self, batch: Batch) -> Batch:
         """Kernels check no bounds, and would be compiled again for another kind of array."""
@@ -159,40 +197,6 @@ class Engine:
             return batch
         return dataclasses.replace(batch, samples=np.array(samples, np.float64, order="C"))
 
-    def _nothing(self, beliefs: bool, classifies: bool) -> Outcome:
-        return Outcome(
-            clusters=np.empty(0, np.int64),
-            generations=np.empty(0, np.int64),
-            distances=np.empty(0),
-            anomalies=np.empty(0),
-            beliefs=np.empty((0, self.settings.n_clusters)) if beliefs else None,
-            predictions=[] if classifies else None,
-            version=self.version,
-        )
 
-
-def kind_of(settings: ModelSettings, width: int) -> np.ndarray:
-    """The settings that decide the shape of the state, as text."""
-    kind = f"{settings.algorithm}, {settings.n_clusters} clusters of {width} features"
-    kind += f", scope {settings.scope}, scale {settings.scale}" + ", paper" * settings.paper
-    return np.frombuffer(kind.encode(), np.uint8)
-
-
-def unpack_kind(data: bytes, settings: ModelSettings, width: int) -> State:
-    """Unpack state, and refuse it if it belongs to another kind of model."""
-    state = unpack(data)
-    stored, expected = bytes(state.get("kind", b"")), bytes(kind_of(settings, width))
-    if stored != expected:
-        raise PipelineError(
-            f"The stored state is for ({stored.decode()}), not ({expected.decode()}).",
-            "Give the options that the job began with, or clear it with `pipeline model reset`.",
-        )
-    return state
-
-
-def _make_learner(
-    settings: ModelSettings, width: int, start: Sequence[Model], shared: bool
-) -> Learner:
-    if settings.algorithm == "recurrent":
-        return RecurrentLearner(settings, width, start, shared)
-    return CompetitiveLearner(settings, width, start, shared)
+def version_of(model: bytes) -> int:
+    return int(unpack(model)["version"])

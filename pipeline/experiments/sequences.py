@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
-from pipeline.engine import network
+from pipeline.classifier import network
 from pipeline.estimators import RecurrentClustering
 from pipeline.plots import panels
 from pipeline.sources import sequences

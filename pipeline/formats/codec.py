@@ -1,7 +1,6 @@
 """Messages to samples, and outcomes to results."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
 from pipeline.formats.decoder import TOMBSTONE, Draft, Finisher
@@ -10,10 +9,11 @@ from pipeline.formats.readers import parser
 from pipeline.formats.samples import Sampler
 from pipeline.formats.settings import FormatSettings
 from pipeline.formats.shape import Shape
-from pipeline.records import Decoded, Encoded, Ints, Outcome
-lazy from pipeline.formats import arrow, ipc
-lazy from pipeline.formats.json_input import JsonReader
-lazy from pipeline.formats.json_output import result_lines, result_messages
+from pipeline.records import Decoded, Encoded, Ints
+lazy from pipeline.formats.arrow import codec as arrow
+lazy from pipeline.formats.arrow import ipc
+lazy from pipeline.formats.json.decoding import JsonReader
+lazy from pipeline.formats.json.encoding import result_messages
 
 
 class Codec:
@@ -43,25 +43,9 @@ class Codec:
 
         return self._finisher.finish(draft, read)
 
-    def encode(self, decoded: Decoded, outcome: Outcome, partition: int, offsets: Ints) -> Encoded:
-        """The results in order. `offsets` has an entry for each message that was decoded."""
-        outcome = self._published(outcome)
-        if self._arrow:
-            return self._arrow.encode(decoded, outcome, partition, offsets)
-        return result_messages(decoded, outcome, partition, offsets)
-
-    def lines(
-        self, outcome: Outcome, partition: int, offsets: Ints, kept: Sequence[bytes] | None
-    ) -> bytes:
-        """The same results as JSON Lines. `offsets` and `kept` have an entry for each sample."""
-        return result_lines(self._published(outcome), partition, offsets, kept)
-
-    def _published(self, outcome: Outcome) -> Outcome:
-        if not self.sampler.settings.belief:
-            outcome = replace(outcome, beliefs=None)
-        if self.sampler.label_path is not None and outcome.predictions is None:
-            outcome = replace(outcome, predictions=[None] * len(outcome.clusters))
-        return outcome
+    def encode(self, columns: dict[str, Any], origins: Ints) -> Encoded:
+        """The `result_columns` as messages, in order. `origins` are those of the samples."""
+        return (arrow.result_messages if self._arrow else result_messages)(columns, origins)
 
 
 def read_results(value: bytes) -> list[dict[str, Any]]:

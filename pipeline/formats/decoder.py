@@ -3,20 +3,17 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
 from types import NoneType
 from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from pipeline.formats.documents import Unusable
 from pipeline.formats.samples import ENCODER, MAX_KEPT_BYTES, Sampler, to_json, to_label
 from pipeline.limits import MAX_MAGNITUDE
-from pipeline.records import Decoded, Floats, Rejection
+from pipeline.records import Decoded, Flags, Floats, Rejection
 
-Flags = NDArray[np.bool_]
 TOMBSTONE = sentinel("TOMBSTONE")
 
 
@@ -78,11 +75,9 @@ class Finisher:
                 labels[row] = sample.label
             if kept is not None:
                 kept[row] = sample.kept
-        origins = np.flatnonzero(accepted)
-        if len(origins) < len(accepted):
-            samples = samples.take(origins, axis=0)
-            labels, kept = _only(labels, accepted), _only(kept, accepted)
-        return Decoded(samples, origins, None, labels, kept, rejections, skipped)
+        rows = np.arange(len(accepted))
+        decoded = Decoded(samples, rows, None, labels, kept, rejections, skipped)
+        return decoded.select(accepted) if rejections or skipped else decoded
 
     def _labels(self, draft: Draft) -> list[Any]:
         if not draft.extras:
@@ -121,7 +116,3 @@ def _each(convert: Callable[[Any], Any], column: Sequence[Any], sure: Flags) -> 
         except Unusable:
             sure[row] = False
     return converted
-
-
-def _only(column: list[Any] | None, chosen: Flags) -> list[Any] | None:
-    return None if column is None else list(compress(column, chosen.tobytes()))

@@ -10,9 +10,9 @@ from confluent_kafka.schema_registry import RegisteredSchema, Schema, SchemaRegi
 from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.schema_registry.error import SchemaRegistryError
 
+from pipeline.errors import RegistryUnavailable
 from pipeline.formats.documents import FRAME_BYTES, Unusable, check_depth, check_size, too_deep
 from pipeline.formats.protobuf import ProtobufReader
-from pipeline.formats.registry import RegistryUnavailable
 from pipeline.limits import MAX_NESTING
 
 _SCHEMA_NOT_FOUND = 40403

@@ -1,11 +1,11 @@
 """How messages are read, and what results carry."""
 
 from dataclasses import dataclass, fields
-from typing import Literal, get_args, get_origin
+from typing import Literal
 
 from pipeline.errors import UsageError
 from pipeline.limits import MAX_FEATURES
-from pipeline.options import option
+from pipeline.options import check_choices, option
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -35,11 +35,7 @@ class FormatSettings:
     )
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value, choices = getattr(self, field.name), get_args(field.type)
-            if get_origin(field.type) is Literal and value not in choices:
-                flag = "--" + field.name.replace("_", "-")
-                raise UsageError(f"{flag} cannot be {value!r}.", f"Use {' or '.join(choices)}.")
+        check_choices(self)
         _check_names("--features", self.features)
         _check_names("--keep", self.keep)
         for flag, path in [("--root", self.root), ("--label", self.label)]:

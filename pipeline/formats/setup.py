@@ -36,7 +36,7 @@ def find_shape(
         if survey.unusable >= PATIENCE or (final and survey.unusable):
             raise survey.error()
         return None
-    probation = Probation()
+    probation = ShapeCheck()
     probation.observe(settings, survey.shape, values)
     if final:
         probation.conclude(survey.shape)
@@ -49,7 +49,7 @@ def explain(settings: FormatSettings, values: Sequence[bytes | None]) -> str:
     return str(survey.error()) if survey.unusable else ""
 
 
-class Probation(msgspec.Struct):
+class ShapeCheck(msgspec.Struct):
     """Checks that the first sample was typical, as it fixed the shape for all the others."""
 
     judged: int = 0  # the first sample and those after it

@@ -5,10 +5,11 @@ from collections import Counter
 from confluent_kafka import Message, TopicPartition
 
 from pipeline.errors import PipelineError
+from pipeline.kafka.context import JobContext
 from pipeline.kafka.reader import Reader, offset_of, partition_of
-from pipeline.kafka.site import Site
-from pipeline.kafka.transaction import Headers, Offsets, Transactions, Write
+from pipeline.kafka.transaction import Offsets, Transactions
 from pipeline.records import Rejection
+from pipeline.runtime.broker import Headers, Write
 from pipeline.text import readable
 
 PREFIX = "pipeline."
@@ -48,20 +49,20 @@ def notes_of(message: Message) -> dict[str, str]:
     }
 
 
-def send_back(site: Site, topic: str | None) -> Counter[str]:
+def send_back(context: JobContext, topic: str | None) -> Counter[str]:
     """Return each dead letter to its source, or to `topic`, once. Counts "sent" and "omitted"."""
-    source, group = site.job.dead_letters, f"{site.job.group}.replay"
-    partitions = range(site.topics.require(source, "Read").partitions)
+    source, group = context.job.dead_letters, f"{context.job.group}.replay"
+    partitions = range(context.topics.require(source, "Read").partitions)
     # One id for all runs: a second one fences the first, and settles what a dead one left open.
-    transactions = Transactions(site.connection, group, batch_bytes=16_384)
+    transactions = Transactions(context.connection, group, batch_bytes=16_384)
     transactions.prepare(source)
-    starts = site.topics.starts(source, partitions)
-    done = site.topics.group_offsets(group, source)
+    starts = context.topics.starts(source, partitions)
+    done = context.topics.group_offsets(group, source)
     # Fixed now, so that a message that is rejected again does not go round for ever.
-    ends = site.topics.ends(source, partitions, committed=True)
+    ends = context.topics.ends(source, partitions, committed=True)
     counts: Counter[str] = Counter()
     sizes: dict[str, int] = {}
-    with Reader(site.connection, source, group) as reader:
+    with Reader(context.connection, source, group) as reader:
         reader.follow({p: max(starts[p], done.get(p, 0)) for p in partitions})
         while not reader.has_reached(ends):
             letters = [m for m in reader.poll(0.1) if offset_of(m) < ends[partition_of(m)]]
@@ -70,7 +71,7 @@ def send_back(site: Site, topic: str | None) -> Counter[str]:
                 notes = notes_of(letter)
                 counts["omitted" if "omitted" in notes else "sent"] += 1
                 if "omitted" not in notes:
-                    writes.append(_original(site, letter, topic or notes.get("topic"), sizes))
+                    writes.append(_original(context, letter, topic or notes.get("topic"), sizes))
             if letters:
                 positions = {partition_of(letter): offset_of(letter) + 1 for letter in letters}
                 offsets = [TopicPartition(source, *position) for position in positions.items()]
@@ -78,14 +79,16 @@ def send_back(site: Site, topic: str | None) -> Counter[str]:
     return counts
 
 
-def _original(site: Site, letter: Message, topic: str | None, sizes: dict[str, int]) -> Write:
+def _original(
+    context: JobContext, letter: Message, topic: str | None, sizes: dict[str, int]
+) -> Write:
     if topic is None:
         raise PipelineError(
             f"Offset {letter.offset()} of {letter.topic()} does not say where it came from.",
             "Name the destination with --to.",
         )
     if topic not in sizes:
-        sizes[topic] = site.topics.require(topic, "Write").partitions
+        sizes[topic] = context.topics.require(topic, "Write").partitions
     headers: Headers = [header for header in _headers(letter) if not _is_ours(header[0])]
     partition = partition_of(letter) % sizes[topic]
     return Write(topic, partition, [(letter.key(), letter.value())], headers)

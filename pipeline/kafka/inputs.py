@@ -5,7 +5,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import filterfalse, groupby
+from operator import itemgetter
 
+import numpy as np
 from confluent_kafka import (
     OFFSET_END,
     Consumer,
@@ -16,10 +18,13 @@ from confluent_kafka import (
 )
 
 from pipeline.kafka.connection import Connection
+from pipeline.kafka.dead_letters import dead_letter
 from pipeline.kafka.failures import setback
 from pipeline.kafka.reader import is_end, offset_of, partition_of
-from pipeline.kafka.settings import Job
 from pipeline.kafka.transaction import Offsets
+from pipeline.records import Rejection
+from pipeline.runtime.broker import Polled, Write
+from pipeline.runtime.settings import Job
 
 # A partition that cannot go on is paused once this much waits.
 _HELD_MESSAGES = 10_000
@@ -40,6 +45,27 @@ class Inbox:
     def is_full(self) -> bool:
         held = self.messages
         return len(held) >= _HELD_MESSAGES or sum(map(len, held)) >= _HELD_BYTES
+
+    @property
+    def waiting(self) -> int:
+        return len(self.messages)
+
+    def peek(self, count: int, all_timestamps: bool) -> Polled:
+        messages = self.messages[:count]
+        first, last = offset_of(messages[0]), offset_of(messages[-1])
+        if last - first + 1 == len(messages):  # no marker, abort or compaction has left a gap
+            offsets = np.arange(first, last + 1)
+        else:
+            offsets = np.fromiter(map(offset_of, messages), np.int64, len(messages))
+        stamps = map(Message.timestamp, messages if all_timestamps else messages[:1])
+        values, keys = list(map(Message.value, messages)), list(map(Message.key, messages))
+        return Polled(values, keys, offsets, np.fromiter(map(itemgetter(1), stamps), np.int64))
+
+    def drop(self, count: int) -> None:
+        del self.messages[:count]
+
+    def dead_letter(self, rejection: Rejection, topic: str, limit: int) -> Write:
+        return dead_letter(topic, self.messages[rejection.message], rejection, limit)
 
 
 class Inputs:

@@ -6,9 +6,7 @@ from typing import Self, cast
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message, TopicPartition
 
 from pipeline.kafka.connection import Connection
-
-# Called at every turn of a long wait. It may raise to end the wait.
-Pulse = Callable[[], None]
+from pipeline.runtime.broker import KeepAlive
 
 # Typed access to what every consumed message has. These are the C methods, quick under map().
 partition_of = cast(Callable[[Message], int], Message.partition)
@@ -76,8 +74,10 @@ class Reader:
     def has_reached(self, ends: Mapping[int, int]) -> bool:
         return all(self.positions[partition] >= end for partition, end in ends.items())
 
-    def until(self, ends: Mapping[int, int], pulse: Pulse = lambda: None) -> Iterator[Message]:
+    def until(
+        self, ends: Mapping[int, int], keep_alive: KeepAlive = lambda: None
+    ) -> Iterator[Message]:
         """Every record before `ends`, and perhaps some after. Waits for open transactions."""
         while not self.has_reached(ends):
-            pulse()
+            keep_alive()
             yield from self.poll(0.1)

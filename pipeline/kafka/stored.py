@@ -7,11 +7,11 @@ import msgspec
 
 from pipeline.checkpoint.journal import Journal
 from pipeline.checkpoint.manifest import Manifest
-from pipeline.engine.saved import Model, SavedModel
+from pipeline.clustering.saved import SavedClusters, SavedModel
 from pipeline.errors import PipelineError
-from pipeline.kafka.restore import read_checkpoints
-from pipeline.kafka.site import Site
-from pipeline.kafka.sync import Sync
+from pipeline.kafka.context import JobContext
+from pipeline.runtime.restore import read_checkpoints
+from pipeline.runtime.sync import Sync
 
 
 @dataclass(frozen=True)
@@ -21,65 +21,66 @@ class StoredJob:
     version: int | None
 
 
-def load(site: Site) -> StoredJob:
+def load(context: JobContext) -> StoredJob:
     """The job's model as last committed. Workers may be running."""
-    if not site.topics.find(site.job.sync):
-        raise _no_such_job(site)
-    site.topics.require(site.job.sync, "Read")
-    with closing(Sync(site)) as sync:
+    if not context.topics.find(context.job.sync):
+        raise _no_such_job(context)
+    context.topics.require(context.job.sync, "Read")
+    with closing(Sync(context.job, context.topics)) as sync:
         sync.catch_up()
     if (manifest := sync.manifest) is None:
-        raise _no_such_job(site)
+        raise _no_such_job(context)
     features = manifest.shape.names
     if sync.model:
-        return StoredJob(manifest, manifest.merger().export(sync.model, features), sync.version)
-    count = site.topics.require(site.job.checkpoints, "Read").partitions
+        return StoredJob(manifest, manifest.export_shared(sync.model), sync.version)
+    count = context.topics.require(context.job.checkpoints, "Read").partitions
     partitions = range(count if manifest.settings.scope == "key" else 1)
+    stored = read_checkpoints(context.job, context.topics, partitions, settled=False)
     exports = [
         Journal(manifest, partition, None, blobs).engine.export(features)
-        for partition, blobs in read_checkpoints(site, partitions, settled=False).items()
+        for partition, blobs in stored.items()
     ]
     # A key that added partitions have moved has two models. The better trained one stands for it.
-    best: dict[str | None, Model] = {}
+    best: dict[str | None, SavedClusters] = {}
     for model in (model for export in exports for model in export.models):
         if model.key not in best or model.samples > best[model.key].samples:
             best[model.key] = model
     return StoredJob(manifest, msgspec.structs.replace(exports[0], models=[*best.values()]), None)
 
 
-def lag(site: Site, manifest: Manifest) -> int | None:
+def lag(context: JobContext, manifest: Manifest) -> int | None:
     """Offsets that the job has yet to read. None if its input or its group's offsets are gone."""
-    source = site.topics.find(manifest.topic)
-    done = site.topics.group_offsets(site.job.group, manifest.topic)
+    source = context.topics.find(manifest.topic)
+    done = context.topics.group_offsets(context.job.group, manifest.topic)
     if source is None or source.id != manifest.topic_id or not done:
         return None
-    ends = site.topics.backlog_ends(manifest.topic)
+    ends = context.topics.backlog_ends(manifest.topic)
     return sum(max(0, end - done.get(partition, 0)) for partition, end in ends.items())
 
 
-def check_resettable(site: Site) -> None:
-    job = site.job
-    if workers := site.topics.members(job.group):
+def check_resettable(context: JobContext) -> None:
+    job = context.job
+    if workers := context.topics.members(job.group):
         raise PipelineError(
             f"The job {job.name} has {workers} running worker{'s' * (workers > 1)}.",
             "Stop them first. One that was killed stays in the group for 10 s.",
         )
-    if not (site.topics.find(job.sync) or site.topics.find(job.checkpoints)):
-        raise _no_such_job(site)
+    if not (context.topics.find(job.sync) or context.topics.find(job.checkpoints)):
+        raise _no_such_job(context)
 
 
-def reset(site: Site) -> None:
+def reset(context: JobContext) -> None:
     """Clear the job's state and offsets. What it has published stays."""
-    check_resettable(site)
+    check_resettable(context)
     # The group goes first, as the broker refuses that if a worker has just joined.
-    site.topics.delete_group(site.job.group)
-    site.topics.delete(site.job.checkpoints)
-    site.topics.delete(site.job.sync)
+    context.topics.delete_group(context.job.group)
+    context.topics.delete(context.job.checkpoints)
+    context.topics.delete(context.job.sync)
 
 
-def _no_such_job(site: Site) -> PipelineError:
+def _no_such_job(context: JobContext) -> PipelineError:
     return PipelineError(
-        f"There is no job named {site.job.name} at {site.connection.servers}, "
+        f"There is no job named {context.job.name} at {context.connection.servers}, "
         "or it has yet to accept a sample.",
         "Check --name. A job is named after its input topic unless its worker had --name.",
     )

@@ -13,9 +13,9 @@ from pipeline.formats.codec import read_results
 from pipeline.kafka.connection import Connection
 from pipeline.kafka.dead_letters import notes_of
 from pipeline.kafka.failures import is_lasting
-from pipeline.kafka.pace import Pace
 from pipeline.kafka.reader import Reader
 from pipeline.kafka.topics import Topics
+from pipeline.runtime.throttle import Throttle
 from pipeline.text import readable
 
 # Controls, line separators and changes of direction that JSON allows unescaped in a string.
@@ -43,7 +43,7 @@ def subscribe(
     """Yields what has arrived at least five times a second, even if that is nothing."""
     partitions = range(topics.require(topic, "Read").partitions)
     ends = topics.ends(topic, partitions, committed=True)
-    growth = Pace()
+    growth = Throttle()
     with Reader(connection, topic, "pipeline.watch") as reader:
         reader.follow(ends if from_end else topics.starts(topic, partitions))
         while not (stop.is_set() or (until_caught_up and reader.has_reached(ends))):

@@ -1,9 +1,8 @@
 """Looks at, creates and checks topics."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from concurrent.futures import Future
-from dataclasses import dataclass
 from typing import Any
 
 from confluent_kafka import (
@@ -19,7 +18,9 @@ from confluent_kafka.admin import ConfigResource, NewPartitions, NewTopic, Offse
 from pipeline.errors import PipelineError
 from pipeline.kafka.connection import Connection
 from pipeline.kafka.failures import denied, needing, setback
-from pipeline.kafka.settings import Job
+from pipeline.kafka.reader import Reader
+from pipeline.runtime.broker import JobTopics, TopicInfo
+from pipeline.runtime.settings import Job
 
 TIMEOUT = 10
 DEFAULT_MESSAGE_BYTES = 1_048_588  # Kafka's
@@ -36,25 +37,13 @@ _COMPACTED = {
 }
 
 
-@dataclass(frozen=True)
-class TopicInfo:
-    id: str
-    partitions: int
-    replicas: int
-    allowed: frozenset[str] = frozenset()  # operations, where the cluster tells
-
-
-@dataclass(frozen=True)
-class Layout:
-    """A job's topics, as they were found or made."""
-
-    input: TopicInfo
-    message_bytes: Mapping[str, int]  # each written topic's limit
-
-
 class Topics:
     def __init__(self, connection: Connection) -> None:
+        self._connection = connection
         self.admin = connection.admin()
+
+    def reader(self, topic: str, group: str) -> Reader:
+        return Reader(self._connection, topic, group)
 
     def find(self, topic: str) -> TopicInfo | None:
         self.admin.poll(0)  # or else its log and its errors pile up unread
@@ -85,7 +74,7 @@ class Topics:
             self._create([NewTopic(topic, partitions or -1)])
         return _permitting(topic, self._await(topic, 1), "Write")
 
-    def prepare(self, job: Job) -> Layout:
+    def prepare(self, job: Job) -> JobTopics:
         """Create the job's topics, give them the input's partitions, and check their settings."""
         source = self.require(job.input, "Read")
         limit = max(self.message_bytes(job.input), DEFAULT_MESSAGE_BYTES)
@@ -117,7 +106,7 @@ class Topics:
         for topic in (job.checkpoints, job.sync):
             _require_compaction(topic, configs[topic]["cleanup.policy"])
         limits = {topic: int(config["max.message.bytes"]) for topic, config in configs.items()}
-        return Layout(source, limits)
+        return JobTopics(source, limits)
 
     def message_bytes(self, topic: str) -> int:
         return int(self._config(topic)["max.message.bytes"])

@@ -1,7 +1,7 @@
 """The one transaction that carries results, dead letters, state and input offsets."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -10,23 +10,11 @@ from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
 from pipeline.kafka.connection import Connection
 from pipeline.records import Key
-
-Headers = list[tuple[str, bytes | None]]
+from pipeline.runtime.broker import Headers, KeepAlive, Write
 
 # The broker gives up on a transaction well before this.
 TIMEOUT = 15
 _NOT_YET = (KafkaError._TIMED_OUT, KafkaError._TRANSPORT)
-
-
-@dataclass(frozen=True, slots=True)
-class Write:
-    """Records for one partition. Headers cost more than the rest, so most have none."""
-
-    topic: str
-    partition: int
-    records: Iterable[tuple[Key, bytes | None]]
-    headers: Headers | None = None
-    size: int = 0  # about how many bytes, where that may be more than one batch
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +36,7 @@ class Transactions:
         self._is_ready = False
         self._is_open = False
 
-    def prepare(self, topic: str, pulse: Callable[[], None] = lambda: None) -> None:
+    def prepare(self, topic: str, keep_alive: KeepAlive = lambda: None) -> None:
         """Fence the earlier producer of this id, and settle its last transaction either way."""
         while not self._is_ready:
             try:
@@ -60,7 +48,7 @@ class Transactions:
                 error = exception.args[0]
                 if not (error.retriable() or error.code() in _NOT_YET):
                     raise
-                pulse()
+                keep_alive()
 
     def commit(self, writes: Sequence[Write], offsets: Offsets | None) -> None:
         """Write all of it or none. If this raises, only a restore can tell which."""

@@ -10,23 +10,23 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.clustering.settings import ModelSettings
 from pipeline.engine.engine import Engine
-from pipeline.engine.merger import Merger
-from pipeline.engine.settings import ModelSettings
 from pipeline.formats.codec import Codec
+from pipeline.formats.json.encoding import result_lines
 from pipeline.formats.settings import FormatSettings
 from pipeline.formats.shape import Feature, Shape
 from pipeline.kafka.connection import Connection
-from pipeline.kafka.founding import Recipe
+from pipeline.kafka.context import JobContext
+from pipeline.kafka.new_job import JobDefinition
 from pipeline.kafka.publish import publish
-from pipeline.kafka.reporter import Reporter
-from pipeline.kafka.settings import JobSettings, WorkerSettings
-from pipeline.kafka.site import Site
 from pipeline.kafka.subscribe import as_records, subscribe
 from pipeline.kafka.topics import Topics
 from pipeline.kafka.worker import Worker
 from pipeline.metrics.job import JobMetrics
 from pipeline.records import Batch, Floats
+from pipeline.runtime.reporter import Reporter
+from pipeline.runtime.settings import JobSettings, WorkerSettings
 from pipeline.sources import Messages, iris, sequences
 from pipeline.sources.settings import SequenceSettings
 
@@ -40,7 +40,7 @@ _OPENING = ((6, 5), (24, 30))  # messages, and messages a second
 @dataclass
 class DemoJob:
     name: str
-    recipe: Recipe
+    definition: JobDefinition
     width: int
     messages: Iterator[Messages]
     rate: float
@@ -60,19 +60,20 @@ class DemoJob:
     def warm_up(self) -> None:
         """Compile the kernels before the clock starts."""
         samples = np.random.default_rng(SEED).random((200, self.width))
-        keys = [b""] * len(samples) if self.recipe.model.uses_keys else None
-        labels = [0, 1] * (len(samples) // 2) if self.recipe.formats.label else None
+        keys = [b""] * len(samples) if self.definition.model.uses_keys else None
+        labels = [0, 1] * (len(samples) // 2) if self.definition.formats.label else None
         batch = Batch(samples, keys, labels=labels)
-        replica = Engine(self.recipe.model, self.width, shared=True)
-        merger = Merger(self.recipe.model, self.width)
-        replica.adopt(merger.merge(None, {0: replica.summary(batch)}).payload)
+        replica = Engine(self.definition.model, self.width, shared=True)
+        replica.adopt(replica.merge(None, {0: replica.summary(batch)}).model)
         outcome = replica.process(batch)
-        codec = Codec(self.recipe.formats, Shape((Feature("features", "features", self.width),)))
+        codec = Codec(
+            self.definition.formats, Shape((Feature("features", "features", self.width),))
+        )
         codec.decode([b"[]"])
-        codec.lines(outcome, 0, outcome.clusters, None)
+        result_lines({"offset": outcome.clusters})
         replica.reading(self.reference)
         if labels:  # the classifier waits for learning to stop
-            Engine(replace(self.recipe.model, learn_steps=1), self.width).process(batch)
+            Engine(replace(self.definition.model, learn_steps=1), self.width).process(batch)
 
 
 def demo_jobs() -> tuple[DemoJob, DemoJob]:
@@ -81,7 +82,7 @@ def demo_jobs() -> tuple[DemoJob, DemoJob]:
     return (
         DemoJob(
             "iris",
-            Recipe(prcl, FormatSettings()),
+            JobDefinition(prcl, FormatSettings()),
             width=4,
             messages=iris.messages(None, SEED),
             rate=600,
@@ -90,7 +91,7 @@ def demo_jobs() -> tuple[DemoJob, DemoJob]:
         ),
         DemoJob(
             "sequences",
-            Recipe(recurrent, FormatSettings(label="label")),
+            JobDefinition(recurrent, FormatSettings(label="label")),
             width=1,
             messages=sequences.messages(SequenceSettings(), None, SEED),
             rate=3000,
@@ -103,13 +104,13 @@ def running(
     job: DemoJob, connection: Connection, topics: Topics, listener: Listener
 ) -> Iterator[Callable[[], None]]:
     """Run the job for the length of the block. Yields a check that raises if a part has failed."""
-    site = Site(JobSettings(input=job.name).resolve(), connection, topics)
+    context = JobContext(JobSettings(input=job.name).resolve(), connection, topics)
     topics.ensure(job.name, 1)
-    topics.prepare(site.job)
+    topics.prepare(context.job)
     stops = producing, working, listening = Event(), Event(), Event()
     reporter = Reporter(job.metrics, measure_every=0.2)
     reporter.reference = job.reference
-    worker = Worker(site, job.recipe, WorkerSettings(), reporter, working)
+    worker = Worker(context, job.definition, WorkerSettings(), reporter, working)
 
     def produce() -> None:
         while not (job.metrics.ready or producing.wait(0.05)):
@@ -123,7 +124,7 @@ def running(
 
     def listen() -> None:
         for messages in subscribe(
-            connection, topics, site.job.assignments, from_end=True, stop=listening
+            connection, topics, context.job.assignments, from_end=True, stop=listening
         ):
             listener(as_records(messages, with_keys=True))
 

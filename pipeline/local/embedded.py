@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from confluent_kafka import Producer
 
 from pipeline.kafka.connection import Connection
-from pipeline.kafka.settings import Job
-from pipeline.kafka.topics import DEFAULT_MESSAGE_BYTES, Layout, TopicInfo, Topics
+from pipeline.kafka.topics import DEFAULT_MESSAGE_BYTES, Topics
+from pipeline.runtime.broker import JobTopics, TopicInfo
+from pipeline.runtime.settings import Job
 
 
 @contextmanager
@@ -30,8 +31,8 @@ class EmbeddedTopics(Topics):
         partitions = self._asker.list_topics(topic, timeout=10).topics[topic].partitions
         return TopicInfo(id=topic, partitions=len(partitions), replicas=1)
 
-    def prepare(self, job: Job) -> Layout:
+    def prepare(self, job: Job) -> JobTopics:
         limits = dict.fromkeys(job.written_topics, DEFAULT_MESSAGE_BYTES)
         for topic in limits:
             self.find(topic)
-        return Layout(self.find(job.input), limits)
+        return JobTopics(self.find(job.input), limits)

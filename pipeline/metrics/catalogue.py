@@ -92,6 +92,7 @@ ZERO_AT_START: dict[Metric, tuple[str | None, ...]] = {
         "bad_label",
         "malformed",
         "missing",
+        "no_model",
         "not_a_number",
         "out_of_range",
         "too_deep",

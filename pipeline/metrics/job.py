@@ -8,7 +8,7 @@ import threading
 import time
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import accumulate
 
 import numpy as np
@@ -33,25 +33,20 @@ class JobMetrics:
         self._values: dict[metric.Metric, dict[str | int | None, float]] = {
             each: defaultdict(float) for each in metric.CATALOGUE
         }
-        self._cluster_samples = np.zeros(0, np.int64)
-        self._cluster_distances = np.zeros(0)
+        self.totals = Tally()
         self._latency_counts = [0] * (len(metric.LATENCY_BUCKETS) + 1)
         self._latency_sum = 0.0
         for counter, labels in metric.ZERO_AT_START.items():
-            for label in labels:
-                self._add(counter, 0, label)
+            self._values[counter] |= dict.fromkeys(labels, 0)
         self.registry = CollectorRegistry()
         self.registry.register(self)
 
-    def committed(
-        self, tallies: Iterable[Tally], *, latency: float | None, checkpoint_bytes: int
-    ) -> None:
+    def committed(self, tally: Tally, *, latency: float | None, checkpoint_bytes: int) -> None:
         """Count a transaction. `latency` runs from its oldest input's timestamp to the commit."""
         with self._lock:
             self._add(metric.COMMITS, 1)
             self._add(metric.CHECKPOINT_WRITTEN, checkpoint_bytes)
-            for tally in tallies:
-                self._count(tally)
+            self.totals.add(tally)
             if latency is not None:
                 latency = max(latency, 0)  # a producer's clock may be ahead of ours
                 self._latency_counts[bisect_left(metric.LATENCY_BUCKETS, latency)] += 1
@@ -118,45 +113,39 @@ class JobMetrics:
             self._derive()
             return [self._family(each) for each in metric.CATALOGUE]
 
-    def _add(self, counter: metric.Metric, amount: float, label: str | None = None) -> None:
-        self._values[counter][label] += amount
+    def _add(self, counter: metric.Metric, amount: float) -> None:
+        self._values[counter][None] += amount
 
     def _set(self, partition: int, gauges: dict[metric.Metric, float]) -> None:
         with self._lock:
             for gauge, value in gauges.items():
                 self._values[gauge][partition] = value
 
-    def _count(self, tally: Tally) -> None:
-        clusters = len(tally.cluster_samples)
-        if (new := clusters - len(self._cluster_samples)) > 0:
-            self._cluster_samples = np.pad(self._cluster_samples, (0, new))
-            self._cluster_distances = np.pad(self._cluster_distances, (0, new))
-        self._cluster_samples[:clusters] += tally.cluster_samples
-        self._cluster_distances[:clusters] += tally.cluster_distances
-        self._add(metric.ANOMALIES, tally.anomalies)
-        self._add(metric.REPAIRS, tally.repairs)
-        self._add(metric.PREDICTIONS, tally.scored)
-        self._add(metric.CORRECT, tally.correct)
-        self._add(metric.DROPPED_KEYS, tally.dropped_keys)
-        for reason, count in tally.rejected.items():
-            self._add(metric.REJECTED, count, reason)
-        for reason, count in tally.skipped.items():
-            self._add(metric.SKIPPED, count, reason)
-
     def _derive(self) -> None:
-        values = self._values
-        values[metric.READY][None] = self.ready and self.alive
-        values[metric.HEARTBEAT_AGE][None] = time.monotonic() - self._beat
-        values[metric.SAMPLES][None] = int(self._cluster_samples.sum())
-        values[metric.DISTANCE][None] = self._cluster_distances.sum()
-        if clusters := len(self._cluster_samples):
+        values, totals = self._values, self.totals
+        plain: dict[metric.Metric, float] = {
+            metric.READY: self.ready and self.alive,
+            metric.HEARTBEAT_AGE: time.monotonic() - self._beat,
+            metric.SAMPLES: totals.samples,
+            metric.DISTANCE: totals.cluster_distances.sum(),
+            metric.ANOMALIES: totals.anomalies,
+            metric.REPAIRS: totals.repairs,
+            metric.PREDICTIONS: totals.scored,
+            metric.CORRECT: totals.correct,
+            metric.DROPPED_KEYS: totals.dropped_keys,
+        }
+        for each, value in plain.items():
+            values[each][None] = value
+        values[metric.REJECTED].update(totals.rejected.items())
+        values[metric.SKIPPED].update(totals.skipped.items())
+        if clusters := len(totals.cluster_samples):
             values[metric.CLUSTERS][None] = clusters
             groups = list(_cluster_groups(clusters))
-            for counter, totals in (
-                (metric.CLUSTER_SAMPLES, self._cluster_samples),
-                (metric.CLUSTER_DISTANCE, self._cluster_distances),
+            for counter, sums in (
+                (metric.CLUSTER_SAMPLES, totals.cluster_samples),
+                (metric.CLUSTER_DISTANCE, totals.cluster_distances),
             ):
-                values[counter] = {label: float(totals[ids].sum()) for label, ids in groups}
+                values[counter] = {label: float(sums[ids].sum()) for label, ids in groups}
 
     def _family(self, each: metric.Metric) -> Family:
         family = Family(each.name.removesuffix("_total"), each.help, each.kind)

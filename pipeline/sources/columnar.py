@@ -7,7 +7,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.formats import tables
+from pipeline.formats.arrow import tables
 from pipeline.records import Decoded, Key
 from pipeline.sources.lines import key_of
 from pipeline.sources.records import Records, key_path

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from pipeline.formats.tables import JSON_NUMBER, narrow
+from pipeline.formats.arrow.tables import JSON_NUMBER, narrow
 from pipeline.records import Decoded, Key
 from pipeline.sources.layout import SPACES, Layout, Style, find_layout, is_blank, is_text
 from pipeline.sources.lines import MAX_LINE_BYTES, line_too_long

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from pipeline.formats import ipc, tables
+from pipeline.formats.arrow import ipc, tables
 from pipeline.formats.documents import Unusable, parse_json
 from pipeline.formats.samples import fields_of
 from pipeline.records import Key

@@ -3,11 +3,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.checkpoint import blobs, journal
-from pipeline.checkpoint.blobs import Blobs, split
+from pipeline.checkpoint import framing, journal
+from pipeline.checkpoint.framing import Blobs, split
 from pipeline.checkpoint.journal import Journal
+from pipeline.checkpoint.log import Learn
 from pipeline.checkpoint.manifest import Manifest, fixed_fields
-from pipeline.engine.settings import ModelSettings
+from pipeline.clustering.settings import ModelSettings
 from pipeline.errors import PipelineError
 from pipeline.formats.settings import FormatSettings
 from pipeline.formats.shape import Feature, Shape
@@ -28,8 +29,7 @@ def commit(writer, topic, size, random):
     start = writer.head.next_offset
     keys = [b"%d" % key for key in random.integers(50, size=size)]
     batch = Batch(random.normal(size=(size, 2)), keys, np.arange(start, start + size) * 10)
-    writer.engine.process(batch)
-    writer.log(batch)
+    writer.log(Learn.of(batch, writer.engine.process(batch)))
     writer.head.next_offset += size
     records = writer.records()
     for record in records:
@@ -42,7 +42,7 @@ def commit(writer, topic, size, random):
 def test_every_commit_restores_whole_even_amid_a_long_snapshot(commits):
     topic, random = Blobs(), np.random.default_rng(0)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(blobs, "PIECE_BYTES", 2000)
+        patch.setattr(framing, "PIECE_BYTES", 2000)
         patch.setattr(journal, "PIECES_PER_COMMIT", 3)
         writer = Journal(KEYED, 0, 1, topic)
         for size, crashes in commits:
@@ -84,7 +84,7 @@ def test_any_lost_or_altered_record_is_noticed():
 
 
 def test_the_tail_of_a_replaced_value_is_not_mistaken_for_a_value(monkeypatch):
-    monkeypatch.setattr(blobs, "PIECE_BYTES", 4)
+    monkeypatch.setattr(framing, "PIECE_BYTES", 4)
     compacted = Blobs()
 
     assert compacted.add(*split("model", b"an old model")[-1]) == "model"

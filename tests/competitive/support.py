@@ -1,11 +1,12 @@
-"""Made-up groups, and short ways to run a learner over them."""
+"""Made-up groups, and short ways to run an engine over them."""
 
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 from sklearn.cluster import KMeans
 
-from pipeline.engine.competitive import CompetitiveLearner
-from pipeline.engine.settings import ModelSettings
+from pipeline.clustering.saved import SavedModel
+from pipeline.clustering.settings import ModelSettings
+from pipeline.engine.engine import Engine
 from pipeline.records import Batch
 
 RULES = ["vq", "rgcl", "srgcl", "prcl"]
@@ -24,24 +25,29 @@ def draw(rng, centres, count):
 
 
 def make(width, start=(), shared=False, **settings):
-    return CompetitiveLearner(ModelSettings(**settings), width, start, shared)
+    saved = SavedModel(features=[], models=list(start))
+    return Engine(ModelSettings(**settings), width, start=saved, shared=shared)
 
 
-def feed(learner, samples, keys=None, beliefs=False):
-    return learner.process(Batch(np.ascontiguousarray(samples, float), keys), beliefs)
+def feed(engine, samples, keys=None, beliefs=False):
+    return engine.process(Batch(np.ascontiguousarray(samples, float), keys), beliefs=beliefs)
 
 
 def learned(samples, **settings):
-    learner = make(samples.shape[1], **settings)
-    return learner, feed(learner, samples)
+    engine = make(samples.shape[1], **settings)
+    return engine, feed(engine, samples)
 
 
-def centroids(learner):
-    return np.array(learner.models()[0].centroids)
+def models(engine):
+    return engine.export([]).models
 
 
-def ids(learner, samples):
-    return learner.distances(Batch(np.ascontiguousarray(samples, float))).argmin(axis=1)
+def centroids(engine):
+    return np.array(models(engine)[0].centroids)
+
+
+def ids(engine, samples):
+    return engine.assign(Batch(np.array(samples, float))).clusters
 
 
 def cost(samples, centres):

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from sklearn import datasets
 
-from pipeline.engine.saved import Model
-from pipeline.records import Batch
+from pipeline.clustering.saved import SavedClusters
 from tests.competitive.support import (
     RULES,
     centres_apart,
@@ -16,6 +15,7 @@ from tests.competitive.support import (
     ids,
     learned,
     make,
+    models,
     offline_cost,
 )
 
@@ -42,22 +42,22 @@ def test_one_pass_is_as_good_as_offline_k_means(name, rng):
     best = offline_cost(samples, clusters)
     for algorithm in RULES:
         for order in (rng.permutation(len(samples)), classes.argsort(kind="stable")):
-            learner, _ = learned(samples[order], algorithm=algorithm, clusters=clusters)
-            assert cost(samples, centroids(learner)) < 1.05 * best
+            engine, _ = learned(samples[order], algorithm=algorithm, clusters=clusters)
+            assert cost(samples, centroids(engine)) < 1.05 * best
 
 
 def test_a_given_rate_still_escapes_a_bad_start(rng):
     centres = centres_apart(rng, 6, 2)
     samples, groups = draw(rng, centres, 3000)
-    learner, _ = learned(samples[groups.argsort()], clusters=6, learning_rate="0.02")
-    assert len(set(ids(learner, centres))) == 6
+    engine, _ = learned(samples[groups.argsort()], clusters=6, learning_rate="0.02")
+    assert len(set(ids(engine, centres))) == 6
 
 
 def test_anomaly_is_the_distance_in_radii(rng):
     samples = np.vstack([rng.normal(0, 1, (2000, 2)), rng.normal(500, 10, (2000, 2))])
-    learner, outcome = learned(rng.permutation(samples), clusters=2)
+    engine, outcome = learned(rng.permutation(samples), clusters=2)
     assert not outcome.anomalies[:5].any()
-    probes = feed(learner, np.array([[3.0, 3.0], [530.0, 530.0]]))
+    probes = feed(engine, np.array([[3.0, 3.0], [530.0, 530.0]]))
     np.testing.assert_allclose(probes.anomalies, 3, rtol=0.06)
 
 
@@ -65,9 +65,9 @@ def test_anomaly_is_the_distance_in_radii(rng):
 def test_a_missing_value_is_the_mean_of_those_seen(rng, settings):
     samples = rng.normal([5, -700], 1, (500, 2))
     samples[1::3, 1] = np.nan
-    learner, _ = learned(samples, clusters=2, **settings)
+    engine, _ = learned(samples, clusters=2, **settings)
     probes = np.array([[4.0, np.nan], [4.0, np.nanmean(samples[:, 1])]])
-    missing, filled = learner.distances(Batch(probes))
+    missing, filled = engine.clusterer.distances(probes)
     np.testing.assert_allclose(missing, filled, rtol=1e-6)
 
 
@@ -84,12 +84,12 @@ def test_tracking_by_key_steadies_an_entitys_label(rng):
 
 
 def test_a_reward_does_not_follow_an_id_to_another_group(rng):
-    learner = make(1, algorithm="prcl", track="key", clusters=2)
+    engine = make(1, algorithm="prcl", track="key", clusters=2)
     samples, groups = draw(rng, np.array([[0.0], [20.0]]), 200)
-    feed(learner, samples, [b"%d" % group for group in groups])
-    assert feed(learner, rng.normal(400, 1, (50, 1)), [b"far"] * 50).reassignments
-    outcome = feed(learner, np.array([[0.0], [20.0]]), [b"0", b"1"])
-    assert outcome.clusters.tolist() == ids(learner, [[0.0], [20.0]]).tolist()
+    feed(engine, samples, [b"%d" % group for group in groups])
+    assert feed(engine, rng.normal(400, 1, (50, 1)), [b"far"] * 50).reassignments
+    outcome = feed(engine, np.array([[0.0], [20.0]]), [b"0", b"1"])
+    assert outcome.clusters.tolist() == ids(engine, [[0.0], [20.0]]).tolist()
 
 
 @pytest.mark.parametrize("algorithm", RULES)
@@ -103,28 +103,28 @@ def test_each_key_learns_as_if_alone(rng, algorithm):
     own = feed(alone, samples[owners == 7], [b"7"] * (owners == 7).sum())
     assert outcome.distances[owners == 7].tolist() == own.distances.tolist()
     assert {event.key for event in outcome.reassignments} <= set(keys)
-    for model in together.models():
+    for model in models(together):
         assert cost(centres + 100 * int(model.key), np.array(model.centroids)) < 1
-    assert together.nbytes < 20 * 2500 + 100 * 6000 * (algorithm == "prcl") + 2500
+    assert together.clusterer.nbytes < 20 * 2500 + 100 * 6000 * (algorithm == "prcl") + 2500
     assert together.reading(None).objective == pytest.approx(2000, rel=0.1)
 
 
 def test_a_dropped_key_starts_afresh():
-    learner = make(1, clusters=2, scope="key", max_keys=1)
-    outcome = feed(learner, np.array([[0.0], [9.0], [5.0], [9.0]]), [b"a", b"a", b"b", b"a"])
+    engine = make(1, clusters=2, scope="key", max_keys=1)
+    outcome = feed(engine, np.array([[0.0], [9.0], [5.0], [9.0]]), [b"a", b"a", b"b", b"a"])
     assert (outcome.clusters.tolist(), outcome.dropped_keys) == ([0, 1, 0, 0], 2)
 
 
 def test_a_key_starts_from_its_own_saved_model_or_the_common_one():
     start = [
-        Model(centroids=[[0.0], [10.0]]),
-        Model(key="a", centroids=[[10.0], [0.0]], generations=[0, 4]),
-        Model(key="unseen", centroids=[[3.0]]),
+        SavedClusters(centroids=[[0.0], [10.0]]),
+        SavedClusters(key="a", centroids=[[10.0], [0.0]], generations=[0, 4]),
+        SavedClusters(key="unseen", centroids=[[3.0]]),
     ]
-    learner = make(1, start, clusters=2, scope="key", freeze=True)
-    outcome = feed(learner, np.ones((2, 1)), [b"a", b"b"])
+    engine = make(1, start, clusters=2, scope="key", freeze=True)
+    outcome = feed(engine, np.ones((2, 1)), [b"a", b"b"])
     assert (outcome.clusters.tolist(), outcome.generations.tolist()) == ([1, 0], [4, 0])
-    assert {model.key for model in learner.models()} == {None, "a", "b", "unseen"}
+    assert {model.key for model in models(engine)} == {None, "a", "unseen"}
 
 
 @pytest.mark.parametrize("scale", ["none", "standard", "unit"])
@@ -133,9 +133,9 @@ def test_a_saved_model_assigns_as_it_did_and_learns_on(rng, scale):
     samples, _ = draw(rng, centres, 4000)
     first, _ = learned(samples, clusters=4, scale=scale)
     frozen, warm = (
-        make(3, first.models(), clusters=4, scale=scale, freeze=f) for f in (True, False)
+        make(3, models(first), clusters=4, scale=scale, freeze=f) for f in (True, False)
     )
-    distances = first.distances(Batch(samples))
+    distances = first.clusterer.distances(samples)
     np.testing.assert_allclose(feed(frozen, samples).distances, distances.min(axis=1))
     np.testing.assert_allclose(centroids(frozen), centroids(first))
     assert not feed(warm, draw(rng, centres[:1] + 0.5, 1000)[0]).reassignments
@@ -149,13 +149,13 @@ def test_a_saved_model_assigns_as_it_did_and_learns_on(rng, scale):
 def test_results_stay_finite_on_extreme_values(rng, algorithm, half_life, scale):
     samples = rng.choice([0, 1, -1, 1e100, -1e100, 1e-300, 1e-90, np.nan], (3000, 2))
     samples[:1000] = rng.normal(0, 1e-90, (1000, 2))
-    learner = make(2, algorithm=algorithm, clusters=4, half_life=half_life, scale=scale)
-    outcome = feed(learner, samples, beliefs=True)
+    engine = make(2, algorithm=algorithm, clusters=4, half_life=half_life, scale=scale)
+    outcome = feed(engine, samples, beliefs=True)
     for values in (
         outcome.distances,
         outcome.anomalies,
-        centroids(learner),
-        learner.models()[0].radii,
+        centroids(engine),
+        models(engine)[0].radii,
     ):
         assert np.isfinite(values).all()
     np.testing.assert_allclose(outcome.beliefs.sum(axis=1), 1)

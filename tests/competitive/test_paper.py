@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_iris
 
-from pipeline.engine.rates import parse_schedule
+from pipeline.clustering.rates import parse_schedule
 from pipeline.errors import UsageError
 from tests.competitive.support import RULES, centroids, feed, make
 
@@ -45,7 +45,7 @@ def test_each_step_is_the_papers(rule, track, text):
     rows = np.r_[0, 0, rng.integers(150, size=900)]
     samples = load_iris().data[rows] + (track == "key") * rng.normal(0, 0.3, (len(rows), 4))
     keys = [b"%d" % row for row in rows]
-    learner = make(
+    engine = make(
         4, algorithm=rule, clusters=3, paper=True, learning_rate=text, seed=7, track=track
     )
     tracked = keys if track == "key" else [tuple(x) for x in samples]
@@ -54,11 +54,11 @@ def test_each_step_is_the_papers(rule, track, text):
     )
     overruled = 0
     for x, key, (winner, distances, prototypes) in zip(samples, keys, steps, strict=True):
-        outcome = feed(learner, x[None], [key], beliefs=True)
+        outcome = feed(engine, x[None], [key], beliefs=True)
         assert outcome.clusters[0] == winner
         assert outcome.distances[0] == pytest.approx(distances[winner], abs=1e-12)
         assert outcome.generations[0] == 0
-        np.testing.assert_allclose(centroids(learner), prototypes, rtol=1e-10)
+        np.testing.assert_allclose(centroids(engine), prototypes, rtol=1e-10)
         closeness = distances**-2 if distances.all() else 1.0 * (distances == 0)
         belief = np.pad(closeness / closeness.sum(), (0, 3 - len(distances)))
         np.testing.assert_allclose(outcome.beliefs[0], belief, atol=1e-12)
@@ -67,9 +67,9 @@ def test_each_step_is_the_papers(rule, track, text):
 
 
 def test_the_paper_has_no_guard():
-    learner = make(1, clusters=1, paper=True)
-    feed(learner, np.r_[np.linspace(-1, 1, 500), 1e9][:, None])
-    assert centroids(learner)[0, 0] == pytest.approx(1e8)
+    engine = make(1, clusters=1, paper=True)
+    feed(engine, np.r_[np.linspace(-1, 1, 500), 1e9][:, None])
+    assert centroids(engine)[0, 0] == pytest.approx(1e8)
 
 
 @pytest.mark.parametrize("width", [1, 3, 4, 31, 32, 63, 64, 71, 384])

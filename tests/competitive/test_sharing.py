@@ -1,11 +1,8 @@
-"""Replicas and a combiner in memory, with models that arrive late or never."""
+"""Replicas and their merges in memory, with models that arrive late or never."""
 
 import numpy as np
 import pytest
 
-from pipeline.engine.competitive_shared import CompetitiveCombiner
-from pipeline.engine.settings import ModelSettings
-from pipeline.engine.state import pack, unpack
 from pipeline.records import Batch
 from tests.competitive.support import (
     RULES,
@@ -17,6 +14,7 @@ from tests.competitive.support import (
     ids,
     learned,
     make,
+    models,
     offline_cost,
 )
 
@@ -26,7 +24,6 @@ class Job:
         self.remake = lambda: make(width, start, shared=True, **settings)
         self.replicas = [self.remake() for _ in range(partitions)]
         self.backlogs = [np.empty((0, width))] * partitions
-        self.combiner = CompetitiveCombiner(ModelSettings(**settings), width, start)
         self.model, self.summaries, self.started, self.events = None, {}, set(), []
         self.rng = np.random.default_rng(0)
 
@@ -36,11 +33,10 @@ class Job:
     def round(self, batch=2000, lossy=False):
         for partition, replica in enumerate(self.replicas):
             if partition in self.started:
-                self.summaries[partition] = unpack(pack(replica.summary(None)))
+                self.summaries[partition] = replica.summary()
             elif len(held := self.backlogs[partition][:500]):
-                self.summaries[partition] = unpack(pack(replica.summary(Batch(held))))
-        model, events = self.combiner.combine(self.model, self.summaries)
-        self.model = unpack(pack(model))
+                self.summaries[partition] = replica.summary(Batch(held))
+        _, self.model, events = self.replicas[0].merge(self.model, self.summaries)
         self.events += events
         for partition, replica in enumerate(self.replicas):
             self.work(partition, batch // 4)  # while the model is on its way
@@ -65,8 +61,14 @@ class Job:
         return rounds
 
     @property
+    def described(self):
+        replica = self.remake()
+        replica.adopt(self.model)
+        return models(replica)[0]
+
+    @property
     def centroids(self):
-        return np.array(self.combiner.describe(self.model).centroids)
+        return np.array(self.described.centroids)
 
     def agreement(self, probes):
         answers = np.array([feed(replica, probes).clusters for replica in self.replicas])
@@ -95,7 +97,7 @@ def test_skewed_partitions_end_as_offline_k_means_and_agree(algorithm, gap):
     job.drain()
     assert cost(samples, job.centroids) < 1.02 * offline_cost(samples, 8)
     assert job.agreement(samples[:500] + 0.01) == 1
-    assert job.replicas[5].models() == [job.combiner.describe(job.model)]
+    assert models(job.replicas[5]) == [job.described]
 
 
 def test_scaling_is_shared():
@@ -103,7 +105,7 @@ def test_scaling_is_shared():
     job, samples = skewed(0, units=units, scale="standard")
     job.drain()
     deviations = samples.std(axis=0)
-    np.testing.assert_allclose(job.combiner.describe(job.model).extra["gain"], 1 / deviations, 0.02)
+    np.testing.assert_allclose(job.described.extra["gain"], 1 / deviations, 0.02)
     scaled = samples / deviations
     assert cost(scaled, job.centroids / deviations) < 1.02 * offline_cost(scaled, 8)
     assert job.agreement(samples[:500]) == 1
@@ -182,7 +184,7 @@ def test_a_late_backlog_with_a_new_group_is_placed_though_nothing_follows(cluste
 def test_a_saved_model_keeps_its_ids(scale, freeze):
     _, samples = skewed(0)
     first, _ = learned(samples, clusters=8, scale=scale)
-    job, _ = skewed(0, start=first.models(), scale=scale, freeze=freeze)
+    job, _ = skewed(0, start=models(first), scale=scale, freeze=freeze)
     job.drain()
     assert not job.events
     np.testing.assert_allclose(job.centroids, centroids(first), atol=1e-9 if freeze else 0.2)
@@ -193,10 +195,10 @@ def test_a_topic_that_gains_partitions_keeps_its_ids():
     first, _ = learned(samples, clusters=8)
     job.model, job.summaries, job.started = None, {}, set()
     job.replicas = [job.remake() for _ in job.replicas]
-    job.replicas[0].load(first.state())
+    job.replicas[0].load(first.snapshot())
     job.drain()
     np.testing.assert_allclose(job.centroids, centroids(first), atol=0.2)
-    assert job.combiner.describe(job.model).generations == first.models()[0].generations
+    assert job.described.generations == models(first)[0].generations
 
 
 def test_replicas_continue_exactly_from_their_state():
@@ -206,7 +208,7 @@ def test_replicas_continue_exactly_from_their_state():
             job.round(lossy=True)
         for partition, replica in enumerate(jobs[1].replicas):
             jobs[1].replicas[partition] = jobs[1].remake()
-            jobs[1].replicas[partition].load(unpack(pack(replica.state())))
-    assert pack(jobs[0].model) == pack(jobs[1].model)
+            jobs[1].replicas[partition].load(replica.snapshot())
+    assert jobs[0].model == jobs[1].model
     for straight, restored in zip(jobs[0].replicas, jobs[1].replicas, strict=True):
-        assert pack(straight.state()) == pack(restored.state())
+        assert straight.snapshot() == restored.snapshot()

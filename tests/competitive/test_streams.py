@@ -12,6 +12,7 @@ from tests.competitive.support import (
     feed,
     ids,
     learned,
+    models,
     same_groups,
 )
 
@@ -25,18 +26,18 @@ def stream(request):
     return centres, *draw(rng, centres, 3000)
 
 
-def centres_found(learner, centres):
-    return cdist(centres, centroids(learner)).min(axis=1).max() < 0.4
+def centres_found(engine, centres):
+    return cdist(centres, centroids(engine)).min(axis=1).max() < 0.4
 
 
 @pytest.mark.parametrize("scale", ["none", "standard"])
 def test_a_stuck_start(stream, algorithm, scale):
     _, samples, groups = stream
     stuck = np.vstack([np.tile(samples[0], (200, 1)), samples])
-    learner, outcome = learned(stuck, algorithm=algorithm, clusters=3, scale=scale)
+    engine, outcome = learned(stuck, algorithm=algorithm, clusters=3, scale=scale)
     assert not outcome.clusters[:200].any()
     assert not outcome.anomalies[:200].any()
-    assert same_groups(ids(learner, samples), groups)
+    assert same_groups(ids(engine, samples), groups)
 
 
 @pytest.mark.parametrize("scale", ["none", "standard"])
@@ -47,9 +48,9 @@ def test_one_wild_sample(stream, algorithm, scale, columns, value, row):
     centres, samples, _ = stream
     spoiled = samples.copy()
     spoiled[row, columns] = value
-    learner, outcome = learned(spoiled, algorithm=algorithm, clusters=3, scale=scale)
-    assert centres_found(learner, centres)
-    extra = learner.models()[0].extra
+    engine, outcome = learned(spoiled, algorithm=algorithm, clusters=3, scale=scale)
+    assert centres_found(engine, centres)
+    extra = models(engine)[0].extra
     np.testing.assert_allclose(extra["mean"], samples.mean(axis=0), atol=0.5)
     if scale == "standard":
         np.testing.assert_allclose(extra["gain"], 1 / samples.std(axis=0), rtol=0.03)
@@ -72,8 +73,8 @@ def test_a_far_group_is_not_an_outlier(stream, algorithm, by_group):
     _, samples, groups = stream
     samples[groups == 2] += 1e6
     order = np.argsort(groups * by_group, kind="stable")
-    learner, _ = learned(samples[order], algorithm=algorithm, clusters=3)
-    assert same_groups(ids(learner, samples), groups)
+    engine, _ = learned(samples[order], algorithm=algorithm, clusters=3)
+    assert same_groups(ids(engine, samples), groups)
 
 
 @pytest.mark.parametrize(("shift", "factor"), [(-23_000, 1), (0, 1e-6), (1e12, 1e3)])
@@ -95,9 +96,9 @@ def test_an_idle_column_under_standard_scaling(stream, algorithm, kind):
         "wild": np.where(np.arange(count) == 900, 1e9, 5),
     }[kind]
     wider = np.column_stack([samples * 10.0 ** np.arange(samples.shape[1]), column])
-    learner, outcome = learned(wider, algorithm=algorithm, clusters=3, scale="standard")
+    engine, outcome = learned(wider, algorithm=algorithm, clusters=3, scale="standard")
     assert same_groups(outcome.clusters[200:], groups[200:])
-    np.testing.assert_allclose(centroids(learner)[:, -1], column[0], atol=0.01)
+    np.testing.assert_allclose(centroids(engine)[:, -1], column[0], atol=0.01)
 
 
 @pytest.mark.parametrize("scale", ["none", "unit"])
@@ -107,15 +108,15 @@ def test_embeddings(algorithm, scale):
     samples /= np.linalg.norm(samples, axis=1, keepdims=True)
     if scale == "unit":
         samples *= rng.lognormal(0, 2, (600, 1))
-    learner, _ = learned(samples, algorithm=algorithm, clusters=3, scale=scale)
-    assert same_groups(ids(learner, samples), groups)
+    engine, _ = learned(samples, algorithm=algorithm, clusters=3, scale=scale)
+    assert same_groups(ids(engine, samples), groups)
 
 
 @pytest.mark.parametrize("scale", ["none", "standard"])
 def test_sorted_by_group(stream, algorithm, scale):
     centres, samples, groups = stream
-    learner, _ = learned(samples[groups.argsort()], algorithm=algorithm, clusters=3, scale=scale)
-    assert centres_found(learner, centres)
+    engine, _ = learned(samples[groups.argsort()], algorithm=algorithm, clusters=3, scale=scale)
+    assert centres_found(engine, centres)
 
 
 @pytest.mark.parametrize("history", [600, 3000])
@@ -123,14 +124,14 @@ def test_sorted_by_group(stream, algorithm, scale):
 @pytest.mark.parametrize("gone", range(3))
 def test_one_group_vanishes_and_another_appears(stream, algorithm, gone, away, history):
     centres, samples, _ = stream
-    learner, before = learned(samples[:history], algorithm=algorithm, clusters=3)
-    first_ids, generations = ids(learner, centres), learner.models()[0].generations
+    engine, before = learned(samples[:history], algorithm=algorithm, clusters=3)
+    first_ids, generations = ids(engine, centres), models(engine)[0].generations
     moved = centres.copy()
     moved[gone] = centres.max(axis=0) + 12 * away
     later, groups = draw(np.random.default_rng(1), moved, 2000)
-    outcome = feed(learner, later)
+    outcome = feed(engine, later)
 
-    assert ids(learner, moved).tolist() == first_ids.tolist()
+    assert ids(engine, moved).tolist() == first_ids.tolist()
     kept = groups != gone
     assert (outcome.clusters[kept] == first_ids[groups[kept]]).mean() > 0.999
     [event] = outcome.reassignments

@@ -1,9 +1,20 @@
 import numpy as np
 import pytest
 
+from pipeline.clustering.registry import ALGORITHMS
 from pipeline.records import Batch
 from pipeline.sources import sequences
 from pipeline.sources.settings import SequenceSettings
+from tests.engine import example
+
+
+@pytest.fixture(scope="module")
+def with_example():
+    """The registry also has the manual's example."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, entry in example.registry_entry().items():
+            patch.setitem(ALGORITHMS, name, entry)
+        yield
 
 
 @pytest.fixture(scope="session")

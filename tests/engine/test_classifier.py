@@ -1,9 +1,10 @@
 import numpy as np
 
+from pipeline.classifier.trainer import MAX_CLASSES
+from pipeline.clustering.settings import ModelSettings
 from pipeline.engine.engine import Engine
-from pipeline.engine.settings import ModelSettings
-from pipeline.engine.trainer import MAX_CLASSES
 from pipeline.records import Batch
+from pipeline.state.arrays import pack, unpack
 
 CENTRES = np.array([[0.0, 0], [10, 0], [0, 10]])
 
@@ -63,6 +64,6 @@ def test_a_label_that_never_repeats_does_not_grow_the_state():
     for start in (0, 2048):
         samples = blobs(np.arange(2048) % 3, "abc").samples
         engine.process(Batch(samples, labels=list(range(start, start + 2048))))
-        sizes.append(len(engine.snapshot()))
+        sizes.append(len(pack(unpack(engine.snapshot())["classifier"])))
     assert sizes[0] == sizes[1]
     assert len(engine.export(["x", "y"]).classifier["labels"]) <= MAX_CLASSES

@@ -3,8 +3,8 @@ import dataclasses
 import numpy as np
 import pytest
 
+from pipeline.clustering.settings import ModelSettings
 from pipeline.engine.engine import Engine
-from pipeline.engine.settings import ModelSettings
 from pipeline.records import Batch
 
 
@@ -106,9 +106,9 @@ def test_j_and_distances_agree_with_the_results_once_learning_has_stopped(symbol
     engine, batch = recurrent(clusters=4, learn_steps=100, scope=scope), symbols(1000, 2, 8)
     engine.process(batch)
     engine.reading()
-    foreseen = engine.distances(batch)
+    foreseen = np.sqrt(engine.assign(batch).squared_distances)
     outcome, reading = engine.process(batch), engine.reading()
-    assert np.array_equal(foreseen.min(axis=1), outcome.distances)
+    assert np.array_equal(foreseen, outcome.distances)
     assert reading.objective == pytest.approx(outcome.distances.sum())
     assert (reading.samples, reading.keys, reading.movement) == (1000, 8, 0)
     assert engine.reading(batch.samples[:50]).samples == 50

@@ -4,9 +4,9 @@ import json
 import numpy as np
 import pytest
 
-from pipeline.engine import saved
+from pipeline.clustering import saved
+from pipeline.clustering.settings import ModelSettings
 from pipeline.engine.engine import Engine
-from pipeline.engine.settings import ModelSettings
 from pipeline.errors import PipelineError
 from pipeline.records import Batch
 

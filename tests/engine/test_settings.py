@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.engine.settings import ModelSettings
+from pipeline.clustering.settings import ModelSettings
 from pipeline.errors import UsageError
 
 

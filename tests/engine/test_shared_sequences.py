@@ -5,9 +5,8 @@ import dataclasses
 import numpy as np
 import pytest
 
-from pipeline.engine.engine import Engine
-from pipeline.engine.merger import Merger, version_of
-from pipeline.engine.settings import ModelSettings
+from pipeline.clustering.settings import ModelSettings
+from pipeline.engine.engine import Engine, version_of
 from pipeline.records import Batch
 
 RECURRENT = ModelSettings(algorithm="recurrent")
@@ -46,7 +45,7 @@ def run(settings, inputs, arriving=10**9, restoring=False):
             assert outcome.version == version_of(payload) == rounds - 1
             predictions[number] += outcome.predictions or []
             done[number], summaries[number] = end, engine.summary()
-        payload = Merger(settings, width).merge(payload, summaries).payload
+        payload = Engine(settings, width).merge(payload, summaries).model
     return predictions, engines, rounds
 
 
@@ -96,12 +95,13 @@ def test_a_backlog_is_let_go_even_if_the_model_never_matures(symbols, stuck):
 
 
 def test_a_summary_that_is_seen_twice_is_learned_once(symbols):
-    merger = Merger(RECURRENT, 1)
+    merger = Engine(RECURRENT, 1)
     summaries = {0: Engine(RECURRENT, 1, shared=True).summary(symbols(300, 2, 8))}
     first = merger.merge(None, summaries)
-    second = merger.merge(first.payload, summaries)
+    second = merger.merge(first.model, summaries)
     assert (first.version, second.version) == (1, 2)
-    assert merger.export(second.payload, ["bit"]).models[0].samples == 300
+    merger.adopt(second.model)
+    assert merger.export(["bit"]).models[0].samples == 300
 
 
 def test_what_one_partition_learned_alone_survives_the_arrival_of_more(symbols):
@@ -110,7 +110,7 @@ def test_what_one_partition_learned_alone_survives_the_arrival_of_more(symbols):
     veteran, newcomer = (Engine(RECURRENT, 1, shared=True) for _ in range(2))
     veteran.load(alone.snapshot())
     summaries = {0: veteran.summary(), 1: newcomer.summary(part(stream, 0, 100))}
-    newcomer.adopt(Merger(RECURRENT, 1).merge(None, summaries).payload)
+    newcomer.adopt(Engine(RECURRENT, 1).merge(None, summaries).model)
     assert newcomer.export(["bit"]) == alone.export(["bit"])
 
 

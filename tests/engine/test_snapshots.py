@@ -1,26 +1,31 @@
+import json
+
 import numpy as np
 import pytest
 
+from pipeline.clustering.settings import ModelSettings
 from pipeline.engine.engine import Engine
-from pipeline.engine.settings import ModelSettings
 from pipeline.errors import PipelineError
 from pipeline.records import Batch
 
 SETTINGS = ModelSettings(algorithm="recurrent", clusters=4)
 
 
-@pytest.mark.parametrize(
-    ("spoil", "cause"),
-    [
-        (lambda data: b"", "damaged"),
-        (lambda data: data[:-1], "checksum"),
-        (lambda data: data[:-9] + bytes([data[-9] ^ 1]) + data[-8:], "checksum"),
-        (lambda data: data[:4] + b"\x09" + data[5:], "layout 9"),
-    ],
-)
-def test_a_damaged_or_newer_snapshot_is_refused(spoil, cause):
-    with pytest.raises(PipelineError, match=cause):
-        Engine(SETTINGS, 1).load(spoil(Engine(SETTINGS, 1).snapshot()))
+@pytest.mark.parametrize("length", [0, 100, -1])
+def test_a_snapshot_that_is_cut_short_is_refused(length):
+    with pytest.raises(PipelineError, match="damaged"):
+        Engine(SETTINGS, 1).load(Engine(SETTINGS, 1).snapshot()[:length])
+
+
+def test_a_snapshot_names_each_array_with_its_type_and_shape():
+    engine = Engine(ModelSettings(clusters=3, scope="key"), 2)
+    engine.process(Batch(np.ones((5, 2)), [b"a", b"b", b"c", b"d", b"e"]))
+
+    index = json.loads(engine.snapshot().partition(b"\n")[0])
+
+    model = index["clusterer"]["keys"]["columns"]["model"]
+    assert model["prototypes"] == ["<f8", [5, 3, 2]]
+    assert model["clusters"]["generation"] == ["<i8", [5, 3]]
 
 
 def test_state_and_samples_of_another_width_are_refused():

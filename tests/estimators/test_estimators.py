@@ -8,8 +8,8 @@ import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from pipeline import PRCL, RGCL, SRGCL, VQ, RecurrentClustering, estimators
+from pipeline.clustering.settings import ModelSettings
 from pipeline.engine.engine import Engine
-from pipeline.engine.settings import ModelSettings
 from pipeline.records import Batch
 
 ALL = [VQ, RGCL, SRGCL, PRCL, RecurrentClustering]
@@ -64,5 +64,5 @@ def test_beliefs_follow_their_keys():
 
 
 def test_importing_the_package_loads_nothing_heavy():
-    code = "import sys, pipeline.engine.settings; print({'numpy', 'sklearn'} & set(sys.modules))"
+    code = "import sys, pipeline.cli.worker; print({'numpy', 'sklearn'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

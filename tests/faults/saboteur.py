@@ -5,10 +5,10 @@ import signal
 from contextlib import suppress
 
 from pipeline.checkpoint.journal import Journal
-from pipeline.kafka import restore
 from pipeline.kafka.connection import Connection
 from pipeline.kafka.inputs import Inputs
 from pipeline.kafka.transaction import Offsets
+from pipeline.runtime import restore
 
 COMMIT_STEPS = ("gathered", "some-sent", "all-sent", "offsets-sent", "committed")
 
@@ -59,7 +59,7 @@ def watch_steps():
 
     def restoring(*args):
         reach("restoring")
-        restore_journal(*args)
+        return restore_journal(*args)
 
     Connection.producer = lambda *args: WatchedProducer(make_producer(*args))
     Journal._restore = restoring
@@ -82,7 +82,7 @@ def break_restore_order():
     """Restore without waiting for a predecessor's open transaction."""
     read = restore.read_checkpoints
     restore._settled_offsets = lambda *_: {}
-    restore.read_checkpoints = lambda *args, settled, pulse: read(*args, settled=False, pulse=pulse)
+    restore.read_checkpoints = lambda *args, settled, **more: read(*args, settled=False, **more)
 
 
 def sabotage(orders_file, broken):

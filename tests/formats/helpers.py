@@ -6,7 +6,7 @@ from pipeline.formats.codec import Codec
 from pipeline.formats.decoder import Draft
 from pipeline.formats.settings import FormatSettings
 from pipeline.formats.setup import find_shape
-from pipeline.records import Outcome
+from pipeline.records import Outcome, result_columns
 
 
 def codec_for(first, **options):
@@ -39,3 +39,7 @@ def fates(decoded, count):
 def decode_slowly(codec, values):
     """By the sampler alone, without the scanner."""
     return codec.finish(Draft.blank(len(values), codec.sampler), values.__getitem__)
+
+
+def encode(codec, decoded, outcome, partition, offsets):
+    return codec.encode(result_columns(decoded, outcome, partition, offsets), decoded.origins)

@@ -9,7 +9,7 @@ import pytest
 
 from pipeline.errors import PipelineError
 from pipeline.formats.codec import read_results
-from tests.formats.helpers import codec_for, outcome_of
+from tests.formats.helpers import codec_for, encode, outcome_of
 
 
 def message(columns, new=pa.ipc.new_stream, chunk=None, **options):
@@ -21,7 +21,7 @@ def message(columns, new=pa.ipc.new_stream, chunk=None, **options):
 
 def results(codec, values, offsets=None, clusters=3):
     decoded = codec.decode(values)
-    encoded = codec.encode(decoded, outcome_of(decoded, clusters), 4, offsets or [0] * len(values))
+    encoded = encode(codec, decoded, outcome_of(decoded, clusters), 4, offsets or [0] * len(values))
     return list(encoded.values), encoded.origins
 
 

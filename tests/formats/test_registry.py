@@ -20,7 +20,8 @@ from google.protobuf import (
     wrappers_pb2,
 )
 
-from pipeline.formats.registry import RegistryUnavailable, registry_parser
+from pipeline.errors import RegistryUnavailable
+from pipeline.formats.readers import registry_parser
 from pipeline.formats.settings import FormatSettings
 from tests.formats.helpers import codec_for, fates
 

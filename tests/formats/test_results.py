@@ -7,7 +7,7 @@ import pytest
 
 from pipeline.formats.codec import read_results
 from pipeline.limits import MAX_CLUSTERS
-from tests.formats.helpers import codec_for, outcome_of
+from tests.formats.helpers import codec_for, encode, outcome_of
 
 
 def test_a_result_has_its_own_offset_and_the_fields_in_order():
@@ -15,7 +15,7 @@ def test_a_result_has_its_own_offset_and_the_fields_in_order():
     codec = codec_for(values[0], keep=("id",), label="y")
     decoded = codec.decode(values)
     outcome = replace(outcome_of(decoded, 2), version=9)
-    encoded = codec.encode(decoded, outcome, 11, [5, 6, 8, 2**62])
+    encoded = encode(codec, decoded, outcome, 11, [5, 6, 8, 2**62])
     results = list(encoded.values)
     assert encoded.origins.tolist() == [0, 3]
     assert encoded.size == pytest.approx(sum(map(len, results)), rel=0.1)
@@ -28,9 +28,9 @@ def test_a_result_has_its_own_offset_and_the_fields_in_order():
 
 
 def test_optional_fields_are_left_out():
-    codec = codec_for(b"1", belief=False)
+    codec = codec_for(b"1")
     decoded = codec.decode([b"1"])
-    (result,) = codec.encode(decoded, outcome_of(decoded), 0, [0]).values
+    (result,) = encode(codec, decoded, replace(outcome_of(decoded), beliefs=None), 0, [0]).values
     assert " ".join(json.loads(result)) == "partition offset cluster generation distance anomaly"
 
 
@@ -39,7 +39,7 @@ def test_no_samples_give_no_results(values):
     codec = codec_for(b"1", keep=("id",), label="y")
     decoded = codec.decode(values)
     assert decoded.samples.shape == (0, 1)
-    assert list(codec.encode(decoded, outcome_of(decoded), 0, [0] * len(values)).values) == []
+    assert list(encode(codec, decoded, outcome_of(decoded), 0, [0] * len(values)).values) == []
 
 
 def test_floats_are_written_as_msgspec_writes_them():
@@ -56,8 +56,8 @@ def test_floats_are_written_as_msgspec_writes_them():
     )
     codec = codec_for(b"1")
     decoded = codec.decode([b"1"])
-    (result,) = codec.encode(
-        decoded, replace(outcome_of(decoded), beliefs=floats[None]), 0, [0]
+    (result,) = encode(
+        codec, decoded, replace(outcome_of(decoded), beliefs=floats[None]), 0, [0]
     ).values
     written = result.partition(b'"belief":[')[2][:-2].split(b",")
     assert written == list(map(msgspec.json.encode, floats.tolist()))
@@ -71,8 +71,8 @@ def test_the_largest_result_fits_a_kafka_record():
     decoded = codec.decode([message(799_989), message(799_990)])
     assert [(each.message, each.reason) for each in decoded.rejections] == [(1, "too_large")]
     beliefs = np.full((1, MAX_CLUSTERS), -1.2345678901234567e-100)
-    (result,) = codec.encode(
-        decoded, replace(outcome_of(decoded), beliefs=beliefs), 0, [0, 1]
+    (result,) = encode(
+        codec, decoded, replace(outcome_of(decoded), beliefs=beliefs), 0, [0, 1]
     ).values
     assert 800_000 < len(result) < 950_000
 
@@ -80,7 +80,7 @@ def test_the_largest_result_fits_a_kafka_record():
 def test_an_outcome_of_another_length_is_refused():
     codec = codec_for(b"1")
     with pytest.raises(ValueError, match="one row for each sample"):
-        codec.encode(codec.decode([b"1", b"2"]), outcome_of(codec.decode([b"1"])), 0, [0, 1])
+        encode(codec, codec.decode([b"1", b"2"]), outcome_of(codec.decode([b"1"])), 0, [0, 1])
 
 
 def test_watch_reads_any_message():

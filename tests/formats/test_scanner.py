@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.formats.json_input import JsonReader
+from pipeline.formats.json.decoding import JsonReader
 from tests.formats.helpers import codec_for, decode_slowly, fates
 
 FIELDS = '{"a":1.5,"b":{"c":[2,3],"d":"x"},"é":7,"y":"one"}'

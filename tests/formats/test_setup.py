@@ -6,7 +6,7 @@ import pytest
 
 from pipeline.errors import PipelineError
 from pipeline.formats.settings import FormatSettings
-from pipeline.formats.setup import Probation, explain, find_shape
+from pipeline.formats.setup import ShapeCheck, explain, find_shape
 from pipeline.formats.shape import Shape
 from pipeline.limits import MAX_FEATURES
 
@@ -87,10 +87,10 @@ def test_an_odd_first_sample_stops_the_job_with_a_remedy(features, odd, usual, w
             find_shape(settings, seen, final=final)
     assert find_shape(pasted(caught.value), values, final=True).width == width
 
-    probation = Probation()
+    probation = ShapeCheck()
     with pytest.raises(PipelineError, match="first sample fixed"):
         for value in values:
-            probation = msgspec.json.decode(msgspec.json.encode(probation), type=Probation)
+            probation = msgspec.json.decode(msgspec.json.encode(probation), type=ShapeCheck)
             probation.observe(settings, shape, [value, None])
 
 

@@ -31,7 +31,7 @@ def series(job, name):
 
 def commit(job, counts, latency=None, **details):
     tally = Tally(np.array(counts, np.int64), np.array(counts) / 2, **details)
-    job.committed([tally], latency=latency, checkpoint_bytes=100)
+    job.committed(tally, latency=latency, checkpoint_bytes=100)
 
 
 def hold(job, partition):

@@ -12,14 +12,14 @@ from click.testing import CliRunner
 
 from pipeline import offline
 from pipeline.cli.fit import fit
+from pipeline.clustering.settings import ModelSettings
 from pipeline.engine.engine import Engine
-from pipeline.engine.settings import ModelSettings
 from pipeline.errors import PipelineError, UsageError
 from pipeline.formats.codec import Codec, read_results
 from pipeline.formats.settings import FormatSettings
 from pipeline.formats.setup import find_shape
+from pipeline.runtime.task import Task
 from pipeline.sources import files
-from pipeline.task import batch_of
 
 OPTIONS = ("--clusters", "3", "--features", "x,y")
 
@@ -47,12 +47,12 @@ def as_a_worker(path, settings, formats, key):
     chunks = list(files.messages(path, key=key, format=formats.format))
     keys, values = ([x for c in chunks for x in getattr(c, name)] for name in ("keys", "values"))
     shape = find_shape(formats, values, final=True)
-    codec, engine, results = Codec(formats, shape), Engine(settings, shape.width), []
+    task, results = Task(Engine(settings, shape.width), Codec(formats, shape), 0), []
     for start in range(0, len(values), 37):
         part = slice(start, start + 37)
-        decoded = codec.decode(values[part])
-        outcome = engine.process(batch_of(decoded, settings, keys[part]))
-        results += codec.encode(decoded, outcome, 0, list(range(len(values))[part])).values
+        offsets = np.arange(len(values))[part]
+        output = task.process(task.codec.decode(values[part]), keys[part], offsets)
+        results += task.codec.encode(output.columns, output.decoded.origins).values
     return results
 
 

@@ -13,7 +13,7 @@ DAMAGE = {
     "cut short": (lambda value: value[:-1], "damaged", "mirror"),
     "other bytes": (lambda value: b"hello", "damaged", "mirror"),
     "deleted": (lambda value: None, "damaged", "mirror"),
-    "a newer format": (lambda value: value[:2] + b"\0\2" + value[4:], "format 2", "Upgrade"),
+    "a newer format": (lambda value: value[:2] + b"\0\3" + value[4:], "format 3", "Upgrade"),
 }
 
 

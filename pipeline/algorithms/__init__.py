@@ -1,1 +1,0 @@
-"""Compiled kernels and the arrays they keep."""

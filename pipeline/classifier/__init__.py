@@ -1,0 +1,1 @@
+"""The stage that predicts a label from each belief."""

@@ -1,0 +1,1 @@
+"""The clusterer that joins a rule, a sketch and a grouping."""

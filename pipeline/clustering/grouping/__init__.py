@@ -1,0 +1,1 @@
+"""Weighted points in, clusters out; and the ids that clusters keep."""

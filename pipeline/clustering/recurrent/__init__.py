@@ -1,0 +1,1 @@
+"""Recurrent clustering, after S. R. Young and I. Arel."""

@@ -1,0 +1,1 @@
+"""From a sample's values to the point that is clustered."""

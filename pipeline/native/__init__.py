@@ -1,0 +1,1 @@
+"""All that leans on numba's internals or emits LLVM. No other part imports either."""

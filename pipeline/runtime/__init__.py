@@ -1,0 +1,1 @@
+"""What a worker does with its partitions. It imports no Kafka client: see `broker.py`."""

@@ -1,0 +1,1 @@
+"""What stages keep their state in: named arrays, and tables with a row for each key."""
