@@ -30,7 +30,7 @@ SCRAPE_SECONDS = 5
 JOBS = {"iris": "--clusters 3", "sequences": "--algorithm recurrent --label label"}
 CASES = (("iris", 200), ("iris", 10_000), ("iris", 100_000), ("sequences", 10_000))
 PARTS = {
-    "recording": [(Reporter, "committed"), (JobMetrics, "lagging"), (JobMetrics, "beat")],
+    "recording": [(Reporter, "committed"), (JobMetrics, "set"), (JobMetrics, "beat")],
     "measuring": [(Reporter, "measure")],
     "scraping": [(ThreadingMixIn, "process_request_thread")],
 }

@@ -1,6 +1,7 @@
 """scikit-learn estimators on the worker's engine: the same samples give the same model."""
 
 from collections.abc import Collection
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, ClassVar, Literal, Self, cast
 
@@ -24,7 +25,6 @@ lazy from pipeline.clustering.competitive.clusterer import CompetitiveClusterer
 
 Keys = Collection[object] | None
 Seed = int | np.random.RandomState | None
-Scale = Literal["none", "standard", "unit"]
 
 
 class _Online(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
@@ -130,23 +130,15 @@ class _Online(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, B
         )
 
 
+@dataclass(eq=False, repr=False)
 class _Competitive(_Online):
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        learning_rate: float | str = "auto",
-        half_life: int | None = None,
-        scale: Scale = "none",
-        paper: bool = False,
-        random_state: Seed = 0,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.learning_rate = learning_rate
-        self.half_life = half_life
-        self.scale = scale
-        self.paper = paper
-        self.random_state = random_state
+    n_clusters: int = 8
+    _: KW_ONLY
+    learning_rate: float | str = "auto"
+    half_life: int | None = None
+    scale: Literal["none", "standard", "unit"] = "none"
+    paper: bool = False
+    random_state: Seed = 0
 
     def transform(self, X: ArrayLike) -> Floats:
         """The distance from each row to each centre, after scaling; infinite if not yet seeded."""
@@ -216,6 +208,7 @@ class SRGCL(_Competitive):
     _algorithm = "srgcl"
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class PRCL(_Competitive):
     """The winner is the centre that has most often been nearest to this sample, or to this key.
 
@@ -239,29 +232,10 @@ class PRCL(_Competitive):
     """
 
     _algorithm = "prcl"
-
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        track: Literal["value", "key"] = "value",
-        learning_rate: float | str = "auto",
-        half_life: int | None = None,
-        scale: Scale = "none",
-        paper: bool = False,
-        random_state: Seed = 0,
-    ) -> None:
-        super().__init__(
-            n_clusters,
-            learning_rate=learning_rate,
-            half_life=half_life,
-            scale=scale,
-            paper=paper,
-            random_state=random_state,
-        )
-        self.track = track
+    track: Literal["value", "key"] = "value"
 
 
+@dataclass(eq=False, repr=False)
 class RecurrentClustering(_Online):
     """Clusters each sample together with the previous belief, so that beliefs remember the past.
 
@@ -293,21 +267,12 @@ class RecurrentClustering(_Online):
     """
 
     _algorithm = "recurrent"
-
-    def __init__(
-        self,
-        n_clusters: int = 32,
-        *,
-        leak: float = 0.0,
-        learn_steps: int | None = None,
-        paper: bool = False,
-        random_state: Seed = 0,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.leak = leak
-        self.learn_steps = learn_steps
-        self.paper = paper
-        self.random_state = random_state
+    n_clusters: int = 32
+    _: KW_ONLY
+    leak: float = 0.0
+    learn_steps: int | None = None
+    paper: bool = False
+    random_state: Seed = 0
 
     def transform(self, X: ArrayLike, *, keys: Keys = None) -> Floats:
         """The belief after each row: the paper's features for a classifier."""

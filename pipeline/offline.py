@@ -67,30 +67,19 @@ class History:
 class Fit:
     """A model, and what became of the records that it has been given."""
 
-    def __init__(
-        self,
-        settings: ModelSettings,
-        formats: FormatSettings,
-        shape: Shape,
-        start: SavedModel | None,
-        plot: bool,
-    ) -> None:
-        if start:
-            saved.check(start, settings, shape.names)
-        self.shape = shape
-        self.engine = Engine(settings, shape.width, start=start)
-        self.tally, self.rejected = Tally(), Faults()
-        self.history = History(shape.width) if plot else None
-        self.shape_check = ShapeCheck()
-        self._formats = formats
-        self._task = Task(self.engine, Codec(formats, shape), partition=0)
+    def __init__(self, task: Task, plot: bool) -> None:
+        self._task, self.engine, self.shape = task, task.engine, task.codec.sampler.shape
+        self.tally, self.rejected, self.shape_check = Tally(), Faults(), ShapeCheck()
+        self.history = History(self.shape.width) if plot else None
         self._offset = 0
 
     def take(
         self, records: Records, key: str | None, write: Callable[[bytes], object] | None
     ) -> None:
         if not self.shape_check.over:
-            self.shape_check.observe(self._formats, self.shape, records.values())
+            self.shape_check.observe(
+                self._task.codec.sampler.settings, self.shape, records.values()
+            )
         # The first chunk's keys are always read, so that a wrong --key is never passed over.
         keyed = key is not None and (self.engine.settings.uses_keys or not self._offset)
         keys = records.keys(key) if key is not None and keyed else [None] * len(records)
@@ -139,7 +128,10 @@ def fit(
     formats = formats if write else replace(formats, belief=False)
     with closing(files.read(path, progress)) as chunks, files.reading(path, (Unusable,)):
         shape, held = _first_shape(formats, chunks)
-        run = Fit(settings, formats, shape, start, plot)
+        if start:
+            saved.check(start, settings, shape.names)
+        engine = Engine(settings, shape.width, start=start)
+        run = Fit(Task(engine, Codec(formats, shape), partition=0), plot)
         for records in chain(held, chunks):
             run.take(records, key, write)
     run.shape_check.conclude(shape)

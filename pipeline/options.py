@@ -14,8 +14,9 @@ REQUIRED = MISSING
 
 
 def option(default: Any, help: str, **details: Any) -> Any:
-    """A dataclass field that is also an option. `details` may be `metavar`, `flag` and `choices`.
+    """A dataclass field that is also an option.
 
+    `details` may be `metavar`, `flag`, `choices`, and `limits` for the command line to check.
     The field's type may be bool, int, float, str, Path, a Literal of strings, any of those or
     None, or `tuple[str, ...]`, which is typed with commas. A default of REQUIRED
     means that the option must be given.

@@ -12,7 +12,6 @@ from pipeline.checkpoint.framing import Blobs, Piece, split
 from pipeline.checkpoint.log import Entry, LogStep
 from pipeline.checkpoint.manifest import Manifest
 from pipeline.checkpoint.replay import Replay
-from pipeline.engine.engine import Engine
 from pipeline.errors import RESET, PipelineError, damaged
 from pipeline.formats.setup import ShapeCheck
 from pipeline.records import Reassignment
@@ -42,11 +41,8 @@ class Journal:
         `partitions` is how many the input has now, or None to take the checkpoint's word.
         """
         self.is_new = not stored.records
-        self.head = (
-            _first_head(manifest, partition, partitions or 1)
-            if self.is_new
-            else _stored_head(manifest, stored)
-        )
+        first_head = _first_head(manifest, partition, partitions or 1)
+        self.head = first_head if self.is_new else _stored_head(manifest, stored)
         self.engine = manifest.engine(self.head.partitions)
         self._steps: list[LogStep] = []
         self._unsent: list[Piece] = []  # the rest of a snapshot that is being written
@@ -58,17 +54,20 @@ class Journal:
         self._sizes: dict[bytes, int] = {}  # of each record that the head names
         #: Ids that the restore has given a new generation, which the next commit must announce.
         self.reassignments = self._restore(stored)
-        self.stored_bytes = sum(self._sizes.values())
-        self._log_cost = sum(self._costs.values())
         # A worker that died may have left part of a snapshot.
-        self._garbage = [
-            key for key in stored.records if key not in self._sizes and key != b"head/0"
-        ]
+        self._garbage = sorted(stored.records.keys() - self._sizes.keys() - {b"head/0"})
         self.previous_partitions = self.head.partitions
         partitions = partitions or self.head.partitions
         if manifest.is_shared(partitions) != manifest.is_shared(self.head.partitions):
-            self._become(manifest.engine(partitions))
+            # The log means something else to a replica, so the next head must not name it.
+            snapshot, self.engine = self.engine.snapshot(), manifest.engine(partitions)
+            self.engine.load(snapshot)
+            self._wants_snapshot = self._must_snapshot = True
         self.head.partitions = partitions
+
+    @property
+    def stored_bytes(self) -> int:
+        return sum(self._sizes.values())
 
     def log(self, step: LogStep) -> None:
         """Note a step that the engine has taken."""
@@ -95,7 +94,7 @@ class Journal:
         self.head.entries += 1
         entry, self._steps = Entry(self.engine.clusterer.rules_version, self._steps), []
         cost, state_bytes = entry.cost(self.engine.width), self.engine.nbytes
-        waste = self._log_cost + cost + max(0, self._state_bytes - state_bytes)
+        waste = sum(self._costs.values()) + cost + max(0, self._state_bytes - state_bytes)
         if self._wants_snapshot or (waste > state_bytes and not self._unsent):
             self._wants_snapshot = False
             self._unsent_entry, self._state_bytes = self.head.entries, state_bytes
@@ -103,7 +102,6 @@ class Journal:
             if self._must_snapshot or len(self._unsent) <= PIECES_PER_COMMIT:
                 return []
         self._costs[self.head.entries] = cost
-        self._log_cost += cost
         return self._counted(split(f"log/{self.head.entries}", msgspec.msgpack.encode(entry)))
 
     def _snapshot_pieces(self, count: int) -> list[Piece]:
@@ -116,16 +114,12 @@ class Journal:
     def _switch_to(self, snapshot: int) -> None:
         self.head.snapshot, self._must_snapshot = snapshot, False
         self._costs = {entry: cost for entry, cost in self._costs.items() if entry > snapshot}
-        self._log_cost = sum(self._costs.values())
         needed = {f"snapshot/{snapshot}", *(f"log/{entry}" for entry in self._costs)}
-        for key in [key for key in self._sizes if key.decode().rpartition("/")[0] not in needed]:
-            self.stored_bytes -= self._sizes.pop(key)
-            self._garbage.append(key)
+        self._garbage += [k for k in self._sizes if k.decode().rpartition("/")[0] not in needed]
+        self._sizes = {key: self._sizes[key] for key in self._sizes.keys() - self._garbage}
 
     def _counted(self, records: list[Piece]) -> list[Piece]:
-        for key, value in records:
-            self._sizes[key] = len(value or b"")
-            self.stored_bytes += self._sizes[key]
+        self._sizes |= {key: len(value or b"") for key, value in records}
         return records
 
     def _restore(self, stored: Blobs) -> list[Reassignment]:
@@ -147,11 +141,6 @@ class Journal:
             self.log(step)
             self.request_snapshot()
         return reassignments
-
-    def _become(self, replica: Engine) -> None:
-        # The log means something else to a replica, so the next head must not name it.
-        replica.load(self.engine.snapshot())
-        self.engine, self._wants_snapshot, self._must_snapshot = replica, True, True
 
 
 def _first_head(manifest: Manifest, partition: int, partitions: int) -> Head:

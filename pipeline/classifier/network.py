@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 lazy from sklearn.neural_network import MLPClassifier
 lazy from threadpoolctl import ThreadpoolController
 
-from pipeline.classifier import forward
 from pipeline.clustering.saved import read_array, unusable
+from pipeline.native.jit import inline, kernel
 from pipeline.records import Floats, Ints, Label
 from pipeline.state.arrays import State
 
@@ -35,9 +35,7 @@ class Network:
     examples: int  # how many it was trained on
 
     def predict(self, beliefs: Floats) -> NDArray[np.object_]:
-        classes = np.empty(len(beliefs), np.int64)
-        scratch = np.empty(HIDDEN_UNITS), np.empty(len(self.labels))
-        forward.predict(beliefs, self.hidden_weights, self.output_weights, *scratch, classes)
+        classes = _forward(beliefs, self.hidden_weights, self.output_weights)
         return np.array(self.labels, object)[classes]
 
     def state(self) -> State:
@@ -61,6 +59,31 @@ class Network:
             read_array(saved, "output_weights", (HIDDEN_UNITS + 1, len(labels))),
             int(read_array(saved, "examples", ()).clip(0, 2**31)),
         )
+
+
+@inline
+def _layer(inputs: Floats, weights: Floats, outputs: Floats) -> None:
+    """The last row of `weights` is the bias."""
+    for unit in range(len(outputs)):
+        outputs[unit] = weights[len(inputs), unit]
+    for source in range(len(inputs)):
+        value = inputs[source]
+        for unit in range(len(outputs)):
+            outputs[unit] += value * weights[source, unit]
+
+
+@kernel
+def _forward(beliefs: Floats, hidden_weights: Floats, output_weights: Floats) -> Ints:
+    """Not a matrix product: BLAS rounds by the number of rows, and batch cuts must not matter."""
+    hidden, scores = np.empty(HIDDEN_UNITS), np.empty(output_weights.shape[1])
+    classes = np.empty(len(beliefs), np.int64)
+    for row in range(len(beliefs)):
+        _layer(beliefs[row], hidden_weights, hidden)
+        for unit in range(len(hidden)):
+            hidden[unit] = max(hidden[unit], 0.0)
+        _layer(hidden, output_weights, scores)
+        classes[row] = scores.argmax()
+    return classes
 
 
 def train(beliefs: Floats, targets: Ints, labels: Sequence[Label], seed: int) -> Network:

@@ -9,8 +9,7 @@ from pipeline.cli.options import options_of
 from pipeline.kafka.settings import ConnectionSettings
 from pipeline.runtime.settings import JobSettings
 lazy from pipeline.kafka.connection import Connection
-lazy from pipeline.kafka.context import JobContext
-lazy from pipeline.kafka.topics import Topics
+lazy from pipeline.kafka.topics import JobContext, Topics
 
 kafka_options = options_of(ConnectionSettings, "kafka", "Kafka")
 job_options = options_of(JobSettings, "job", "Job")

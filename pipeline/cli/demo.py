@@ -3,13 +3,14 @@
 import logging
 import time
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import click
 
 from pipeline.cli.connecting import kafka_options, stop_on_signals
-from pipeline.cli.options import Command
+from pipeline.cli.options import Command, options_of
 from pipeline.kafka.settings import ConnectionSettings
+from pipeline.options import option
 lazy from pipeline.cli.demo_view import DemoView
 lazy from pipeline.kafka.connection import Connection
 lazy from pipeline.kafka.topics import Topics
@@ -18,24 +19,16 @@ lazy from pipeline.local.embedded import EmbeddedTopics, embedded_broker
 lazy from pipeline.metrics.server import serve
 
 
+@dataclass(frozen=True, kw_only=True)
+class DemoSettings:
+    duration: float = option(15, "Seconds for which samples flow.", metavar="S", limits=[0.001])
+    metrics_port: int = option(0, "Serve metrics on this port.", metavar="PORT", limits=(0, 65_535))
+
+
 @click.command(cls=Command)
-@click.option(
-    "--duration",
-    type=click.FloatRange(0, min_open=True),
-    default=15,
-    show_default=True,
-    metavar="S",
-    help="Seconds for which samples flow.",
-)
-@click.option(
-    "--metrics-port",
-    type=click.IntRange(0, 65_535),
-    default=0,
-    metavar="PORT",
-    help="Serve both jobs' metrics on this port of 127.0.0.1.",
-)
+@options_of(DemoSettings, "settings")
 @kafka_options
-def demo(duration: float, metrics_port: int, kafka: ConnectionSettings) -> None:
+def demo(settings: DemoSettings, kafka: ConnectionSettings) -> None:
     """Watch Iris and binary sequences being clustered. Needs no Kafka.
 
     Runs the jobs iris and sequences on an embedded broker, or with --bootstrap-servers on yours.
@@ -44,7 +37,9 @@ def demo(duration: float, metrics_port: int, kafka: ConnectionSettings) -> None:
     jobs = demo_jobs()
     view = DemoView(*jobs)
     with ExitStack() as stack:
-        stack.enter_context(serve([job.metrics for job in jobs], "127.0.0.1", metrics_port))
+        stack.enter_context(
+            serve([job.metrics for job in jobs], "127.0.0.1", settings.metrics_port)
+        )
         is_embedded = kafka == ConnectionSettings()
         if is_embedded:
             kafka = replace(kafka, bootstrap_servers=stack.enter_context(embedded_broker()))
@@ -67,6 +62,6 @@ def demo(duration: float, metrics_port: int, kafka: ConnectionSettings) -> None:
             for check in checks:
                 check()
             if deadline is None and all(job.metrics.ready for job in jobs):
-                deadline = time.monotonic() + duration
+                deadline = time.monotonic() + settings.duration
             view.update()
     view.summarise()

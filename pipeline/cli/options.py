@@ -179,6 +179,8 @@ def _declare(settings: type, section: str, command: Callback) -> Callback:
 def _click_type(field: dataclasses.Field[Any]) -> Any:
     if choices := choices_of(field):
         return click.Choice(choices, case_sensitive=False)
+    if limits := field.metadata.get("limits"):
+        return (click.FloatRange if field.type is float else click.IntRange)(*limits)
     annotation = field.type
     if isinstance(annotation, UnionType):
         (annotation,) = set(get_args(annotation)) - {NoneType}

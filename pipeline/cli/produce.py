@@ -30,7 +30,7 @@ _ARROW_ROWS = 4_096
 @dataclass(frozen=True, kw_only=True)
 class ReplaySettings:
     topic: str = option(REQUIRED, "Where to send. It is created if missing.", metavar="TOPIC")
-    partitions: int | None = option(None, "For a topic that is created.", metavar="N")
+    partitions: int | None = option(None, "For a topic that is created.", metavar="N", limits=[1])
     count: int | None = option(
         None, "Samples to send.  [default: a whole file, 1500 of iris, 50000 symbols]", metavar="N"
     )
@@ -48,8 +48,6 @@ class ReplaySettings:
             )
         if self.rate is not None and not 0 < self.rate < float("inf"):
             raise UsageError("--rate must be above 0.", "Leave it out for no limit.")
-        if self.partitions is not None and self.partitions < 1:
-            raise UsageError("--partitions must be 1 or more.", "Leave it out for Kafka's default.")
 
 
 @click.command(cls=Command)

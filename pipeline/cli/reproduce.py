@@ -12,22 +12,18 @@ lazy from rich.progress import Progress
 lazy from rich.table import Column, Table
 
 from pipeline.cli.options import Command, options_of
-from pipeline.errors import PipelineError, UsageError
+from pipeline.errors import PipelineError
 from pipeline.options import option
 lazy from pipeline.experiments import iris, sequences
-
-_MOST_RUNS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
 class Experiment:
-    runs: int | None = option(None, "Runs to average: 200 for iris, 5 for sequences.", metavar="N")
+    runs: int | None = option(
+        None, "200 for iris, 5 for sequences.", metavar="N", limits=(1, 10_000)
+    )
     seed: int = option(0, "Seed of the random numbers.", metavar="S")
     figures: str = option("figures", "The folder to write the figures in.", metavar="DIR")
-
-    def __post_init__(self) -> None:
-        if self.runs is not None and not 1 <= self.runs <= _MOST_RUNS:
-            raise UsageError(f"--runs is {self.runs}.", f"Give 1 to {_MOST_RUNS:,}.")
 
 
 @click.group()

@@ -29,9 +29,9 @@ def watch(
     """
     check_topic_name(topic)
     stop = stop_on_signals()
-    with connect(kafka) as (connection, topics):
+    with connect(kafka) as (_, topics):
         batches = subscribe(
-            connection, topics, topic, from_end=from_end, until_caught_up=until_caught_up, stop=stop
+            topics, topic, from_end=from_end, until_caught_up=until_caught_up, stop=stop
         )
         if not sys.stdout.isatty():
             for messages in batches:

@@ -32,14 +32,12 @@ _MEASURE_SECONDS = 5
 
 @dataclass(frozen=True, kw_only=True)
 class ProcessSettings:
-    processes: int = option(1, "Run this many workers, on consecutive metrics ports.", metavar="N")
+    processes: int = option(1, "Workers; each takes a metrics port.", metavar="N", limits=(1, 256))
     metrics_port: int = option(METRICS_PORT, "Serve metrics here; 0 for none.", metavar="PORT")
     metrics_host: str = option("127.0.0.1", "The address to serve them on.", metavar="HOST")
     log_format: Literal["text", "json"] = option("text", "How to log.")
 
     def __post_init__(self) -> None:
-        if not 1 <= self.processes <= 256:
-            raise UsageError("--processes is out of range.", "Give 1 to 256.")
         if not 0 <= self.metrics_port <= 65_536 - self.processes:
             raise UsageError("--metrics-port is out of range.", "Give 1024 to 65535, or 0.")
 

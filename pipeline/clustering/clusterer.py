@@ -3,7 +3,7 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from itertools import repeat
+from itertools import compress, repeat
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from pipeline.clustering.saved import SavedClusters, key_bytes
 from pipeline.clustering.settings import ModelSettings
 from pipeline.records import Assignments, Batch, Flags, Ints, Key, Learned, Reassignment
 from pipeline.state.arrays import State, pack
+from pipeline.state.table import KeyTable
 
 STARVED = 0.01  # of an even share of the samples
 
@@ -36,6 +37,8 @@ class Clusterer(ABC):
         self.starts = [saved.pop(None, SavedClusters(centroids=[])), *saved.values()]
         self._origins = {key: origin for origin, key in enumerate(saved, 1)}
         self._is_usable = np.array([bool(each.centroids) for each in self.starts])
+        #: The message keys that have state. If keyed, each has a model.
+        self.table = KeyTable({}, settings.max_keys)
 
     @abstractmethod
     def learn(self, batch: Batch, beliefs: bool) -> Learned:
@@ -67,16 +70,20 @@ class Clusterer(ABC):
 
     def keys(self) -> list[Key]:
         """Of the models."""
-        return self._saved_keys if self.is_keyed else [None]
-
-    @property
-    def keys_held(self) -> int:
-        """How many message keys have state in memory."""
-        return 0
+        return (
+            list(dict.fromkeys(self._saved_keys + self.table.keys())) if self.is_keyed else [None]
+        )
 
     def origins(self, keys: Sequence[Key]) -> Ints:
         """Which of the `starts` each key's model begins as."""
         return np.fromiter(map(self._origins.get, keys, repeat(0)), np.int64, len(keys))
+
+    def origins_if_new(self, batch: Batch, is_new: Flags) -> Ints:
+        """The same for each row that is new, and -1 for the others."""
+        origins = is_new.astype(np.int64) - 1
+        if self._origins:
+            origins[is_new] = self.origins(list(compress(batch.all_keys, is_new.tobytes())))
+        return origins
 
     def knows(self, keys: Sequence[Key]) -> Flags:
         """Whether each key could be assigned with no learning."""

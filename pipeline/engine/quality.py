@@ -49,7 +49,7 @@ class QualityMonitor:
             movement=self._movement({k: np.array(model.centroids) for k, model in models.items()}),
             entropy=float(np.clip(entropy, 0.0, 1.0)) + 0.0,  # never -0.0
             starved=sum(map(clusterer.count_starved, models.values())),
-            keys=clusterer.keys_held,
+            keys=len(clusterer.table),
         )
 
     def _movement(self, centroids: dict[Key, Floats]) -> float:

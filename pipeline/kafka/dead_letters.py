@@ -1,12 +1,13 @@
 """Dead letters: how they are written, read and sent back."""
 
 from collections import Counter
+from contextlib import closing
 
 from confluent_kafka import Message, TopicPartition
 
 from pipeline.errors import PipelineError
-from pipeline.kafka.context import JobContext
-from pipeline.kafka.reader import Reader, offset_of, partition_of
+from pipeline.kafka.reader import offset_of, partition_of
+from pipeline.kafka.topics import JobContext
 from pipeline.kafka.transaction import Offsets, Transactions
 from pipeline.records import Rejection
 from pipeline.runtime.broker import Headers, Write
@@ -62,7 +63,7 @@ def send_back(context: JobContext, topic: str | None) -> Counter[str]:
     ends = context.topics.ends(source, partitions, committed=True)
     counts: Counter[str] = Counter()
     sizes: dict[str, int] = {}
-    with Reader(context.connection, source, group) as reader:
+    with closing(context.topics.reader(source, group)) as reader:
         reader.follow({p: max(starts[p], done.get(p, 0)) for p in partitions})
         while not reader.has_reached(ends):
             letters = [m for m in reader.poll(0.1) if offset_of(m) < ends[partition_of(m)]]

@@ -3,7 +3,7 @@
 import heapq
 import logging
 import time
-from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass
 
 from confluent_kafka import Message
@@ -16,9 +16,9 @@ from pipeline.formats.codec import Codec
 from pipeline.formats.settings import FormatSettings
 from pipeline.formats.setup import PATIENCE, explain, find_shape
 from pipeline.formats.shape import Shape
-from pipeline.kafka.context import JobContext
 from pipeline.kafka.failures import Interrupted
 from pipeline.kafka.reader import Reader, partition_of
+from pipeline.kafka.topics import JobContext
 from pipeline.kafka.transaction import Transactions
 from pipeline.runtime.broker import KeepAlive, TopicInfo
 from pipeline.runtime.sync import Sync
@@ -48,8 +48,9 @@ def load_or_create_manifest(
     keep_alive: KeepAlive,
 ) -> Manifest | None:
     """The job's manifest. None if it has none, nor a sample to make one of, and may not `wait`."""
+    job, _, topics = context
     # Checkpoints are written after the manifest, so they are looked for before it.
-    ends = context.topics.ends(context.job.checkpoints, range(source.partitions), committed=True)
+    ends = topics.ends(job.checkpoints, range(source.partitions), committed=True)
     sync.catch_up(keep_alive)
     if sync.manifest:
         return sync.manifest
@@ -62,12 +63,31 @@ def load_or_create_manifest(
         keep_alive()
         if now or topic_check.is_due:
             topic_check.rest(1)
-            if context.topics.require(context.job.input) != source:
+            if topics.require(job.input) != source:
                 raise Interrupted
 
-    draft = _draft(context, source, definition, wait, watch_input)
-    if draft is None:
+    partitions = range(source.partitions)
+    starts = topics.starts(job.input, partitions)
+    ends = topics.ends(job.input, partitions, committed=True)
+    with closing(topics.reader(job.input, job.group)) as reader:
+        reader.follow(starts)
+        found = _find_shape(reader, ends, definition.formats, wait, watch_input)
+    if found is None:
         return None
+    shape, first_partition = found
+    if definition.start:
+        saved.check(definition.start, definition.model, shape.names)
+    draft = Manifest(
+        topic=job.input,
+        topic_id=source.id,
+        starts=[starts[partition] for partition in partitions],
+        first_partition=first_partition,
+        settings=definition.model,
+        fields=fixed_fields(definition.formats),
+        shape=shape,
+        start=definition.start,
+    )
+    draft.engine(source.partitions)  # a job that cannot run is refused before it is stored
     watch_input(now=True)
     # Several workers may claim the job at once. Each goes by whichever claim comes first.
     transactions.commit([sync.claim(draft)], offsets=None)
@@ -77,39 +97,7 @@ def load_or_create_manifest(
     return sync.manifest
 
 
-def _draft(
-    context: JobContext,
-    source: TopicInfo,
-    definition: JobDefinition,
-    wait: bool,
-    keep_alive: KeepAlive,
-) -> Manifest | None:
-    partitions = range(source.partitions)
-    starts = context.topics.starts(context.job.input, partitions)
-    ends = context.topics.ends(context.job.input, partitions, committed=True)
-    with context.topics.reader(context.job.input, context.job.group) as reader:
-        reader.follow(starts)
-        scouted = _scout(reader, ends, definition.formats, wait, keep_alive)
-    if scouted is None:
-        return None
-    shape, first_partition = scouted
-    if definition.start:
-        saved.check(definition.start, definition.model, shape.names)
-    manifest = Manifest(
-        topic=context.job.input,
-        topic_id=source.id,
-        starts=[starts[partition] for partition in partitions],
-        first_partition=first_partition,
-        settings=definition.model,
-        fields=fixed_fields(definition.formats),
-        shape=shape,
-        start=definition.start,
-    )
-    manifest.engine(source.partitions)  # a job that cannot run is refused before it is stored
-    return manifest
-
-
-def _scout(
+def _find_shape(
     reader: Reader, ends: dict[int, int], formats: FormatSettings, wait: bool, keep_alive: KeepAlive
 ) -> tuple[Shape, int] | None:
     seen: dict[int, list[Message]] = {partition: [] for partition in ends}
@@ -123,7 +111,7 @@ def _scout(
         unheard = {p: end for p, end in ends.items() if len(seen[p]) <= PATIENCE}
         if not reader.has_reached(unheard) and time.monotonic() < patient_until:
             continue
-        messages = _oldest_first(seen.values())
+        messages = list(heapq.merge(*seen.values(), key=lambda message: message.timestamp()[1]))
         values = [message.value() for message in messages]
         final = not wait and reader.has_reached(ends)
         if shape := find_shape(formats, values, final=final):
@@ -138,7 +126,3 @@ def _scout(
             has_warned = True
             for line in complaint.split("\n"):
                 log.warning("%s", line)
-
-
-def _oldest_first(partitions: Iterable[list[Message]]) -> list[Message]:
-    return list(heapq.merge(*partitions, key=lambda message: message.timestamp()[1]))

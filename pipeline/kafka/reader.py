@@ -1,7 +1,7 @@
 """Reads a topic's committed records without joining a consumer group."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Self, cast
+from typing import cast
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, Message, TopicPartition
 
@@ -30,12 +30,6 @@ class Reader:
         # A partition that is assigned before its leader is known waits half a second to ask again.
         self._consumer.list_topics(topic, timeout=10)
         self.positions: dict[int, int] = {}
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def close(self) -> None:
         self._consumer.close()

@@ -9,7 +9,7 @@ from pipeline.checkpoint.journal import Journal
 from pipeline.checkpoint.manifest import Manifest
 from pipeline.clustering.saved import SavedClusters, SavedModel
 from pipeline.errors import PipelineError
-from pipeline.kafka.context import JobContext
+from pipeline.kafka.topics import JobContext
 from pipeline.runtime.restore import read_checkpoints
 from pipeline.runtime.sync import Sync
 

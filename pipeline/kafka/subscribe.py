@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import closing
 from threading import Event
 from typing import Any
 
@@ -10,10 +11,8 @@ import msgspec
 from confluent_kafka import KafkaException, Message
 
 from pipeline.formats.codec import read_results
-from pipeline.kafka.connection import Connection
 from pipeline.kafka.dead_letters import notes_of
 from pipeline.kafka.failures import is_lasting
-from pipeline.kafka.reader import Reader
 from pipeline.kafka.topics import Topics
 from pipeline.runtime.throttle import Throttle
 from pipeline.text import readable
@@ -32,7 +31,6 @@ _decode_result = msgspec.json.Decoder(_Result).decode
 
 
 def subscribe(
-    connection: Connection,
     topics: Topics,
     topic: str,
     *,
@@ -44,7 +42,7 @@ def subscribe(
     partitions = range(topics.require(topic, "Read").partitions)
     ends = topics.ends(topic, partitions, committed=True)
     growth = Throttle()
-    with Reader(connection, topic, "pipeline.watch") as reader:
+    with closing(topics.reader(topic, "pipeline.watch")) as reader:
         reader.follow(ends if from_end else topics.starts(topic, partitions))
         while not (stop.is_set() or (until_caught_up and reader.has_reached(ends))):
             yield from _portions(reader.poll(0.2))

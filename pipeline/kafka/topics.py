@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, NamedTuple
 
 from confluent_kafka import (
     ConsumerGroupTopicPartitions,
@@ -184,6 +184,14 @@ class Topics:
             for _ in _attempts(f"{topic} is not ready")
             if (info := self.find(topic)) and info.partitions >= partitions
         )
+
+
+class JobContext(NamedTuple):
+    """A job on a cluster: what nearly every Kafka step needs to be told."""
+
+    job: Job
+    connection: Connection
+    topics: Topics
 
 
 _NOT_YET = (

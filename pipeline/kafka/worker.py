@@ -10,6 +10,7 @@ import logging
 import uuid
 from collections.abc import Callable
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from threading import Event
 
 from confluent_kafka import KafkaException
@@ -17,11 +18,12 @@ from confluent_kafka import KafkaException
 from pipeline.checkpoint.manifest import Manifest
 from pipeline.errors import RESET, PipelineError, RegistryUnavailable
 from pipeline.formats.shape import Shape
-from pipeline.kafka.context import JobContext
 from pipeline.kafka.failures import Interrupted, is_lasting
 from pipeline.kafka.inputs import Inputs
 from pipeline.kafka.new_job import JobDefinition, load_or_create_manifest
+from pipeline.kafka.topics import JobContext
 from pipeline.kafka.transaction import Transactions
+from pipeline.metrics.catalogue import ABORTS
 from pipeline.records import Floats
 from pipeline.runtime.broker import JobTopics, Write
 from pipeline.runtime.budget import TransactionBudget
@@ -36,24 +38,18 @@ log = logging.getLogger(__name__)
 _TOPIC_CHECK_SECONDS = 10
 
 
+@dataclass
 class Worker:
-    def __init__(
-        self,
-        context: JobContext,
-        definition: JobDefinition,
-        settings: WorkerSettings,
-        reporter: Reporter,
-        stop: Event,
-        reference: Callable[[Shape], Floats] | None = None,
-    ) -> None:
-        self._context = context
-        self._definition = definition
-        self._settings = settings
-        self._reporter = reporter
-        self._stop = stop
-        self._reference = reference
+    context: JobContext
+    definition: JobDefinition
+    settings: WorkerSettings
+    reporter: Reporter
+    stop: Event
+    reference: Callable[[Shape], Floats] | None = None
+
+    def __post_init__(self) -> None:
         # It outlasts each producer, so that the next one settles what the last one left open.
-        self._transactional_id = f"{context.job.group}.{uuid.uuid4().hex}"
+        self._transactional_id = f"{self.context.job.group}.{uuid.uuid4().hex}"
         self._goal: dict[int, int] | None = None
         self._budget = TransactionBudget()
         self._polling = Throttle()
@@ -61,29 +57,29 @@ class Worker:
 
     def run(self) -> None:
         """Work until told to stop, or caught up. Raises PipelineError for a lasting fault."""
-        context, job, metrics = self._context, self._context.job, self._reporter.metrics
+        context, job, metrics = self.context, self.context.job, self.reporter.metrics
         topics: JobTopics | None = context.topics.prepare(job)
         with closing(Sync(context.job, context.topics)) as sync:
             # Before joining, so that a worker with wrong settings does not disturb the others.
             sync.catch_up()
             if sync.manifest:
                 self._check(sync.manifest, context.topics.require(job.input).id)
-        if self._settings.until_caught_up:
+        if self.settings.until_caught_up:
             self._goal = context.topics.backlog_ends(job.input)
         log.info(
             "Job %s: clustering %s into %s. Subscribe with isolation.level=read_committed.",
             *(job.name, job.input, job.assignments),
         )
         with closing(Inputs(context.connection, job, metrics.forget)) as self._inputs:
-            while not self._stop.is_set():
+            while not self.stop.is_set():
                 try:
                     if self._work(topics or context.topics.prepare(job)):
                         break
                 except Interrupted:
                     pass
                 except RegistryUnavailable as error:
-                    self._reporter.warn("registry", "%s Trying again.", error.cause)
-                    self._stop.wait(1)
+                    self.reporter.warn("registry", "%s Trying again.", error.cause)
+                    self.stop.wait(1)
                 except KafkaException as exception:
                     if is_lasting(exception):
                         raise
@@ -91,29 +87,29 @@ class Worker:
                 metrics.ready, topics = False, None
                 self._inputs.reset()
                 gc.collect()  # an exception may hold the session's state in a cycle
-        self._reporter.summarise()
+        self.reporter.summarise()
 
     def _work(self, topics: JobTopics) -> bool:
         """One session. Returns whether the worker is done, rather than due another."""
-        context = self._context
+        context = self.context
         batch_bytes = min(1_000_000, *topics.message_bytes.values())
         producer = Transactions(context.connection, self._transactional_id, batch_bytes)
         with closing(producer), closing(Sync(context.job, context.topics)) as sync:
             producer.prepare(context.job.checkpoints, self._keep_alive)
-            wait = not self._settings.until_caught_up
+            wait = not self.settings.until_caught_up
             manifest = load_or_create_manifest(
-                context, topics.input, self._definition, sync, producer, wait, self._idle
+                context, topics.input, self.definition, sync, producer, wait, self._idle
             )
             if manifest is None:
                 log.info("%s has no samples yet.", context.job.input)
                 return True
             self._check(manifest, topics.input.id)
-            self._reporter.features(manifest.shape)
-            if self._reference and self._reporter.reference is None:
-                self._reporter.reference = self._reference(manifest.shape)
+            self.reporter.features(manifest.shape)
+            if self.reference and self.reporter.reference is None:
+                self.reporter.reference = self.reference(manifest.shape)
             worker = WorkerContext(
-                context.job, context.topics, self._inputs, self._settings,
-                self._definition.formats, self._budget, self._reporter, self._keep_alive,
+                context.job, context.topics, self._inputs, self.settings,
+                self.definition.formats, self._budget, self.reporter, self._keep_alive,
             )  # fmt: skip
 
             def commit(writes: list[Write], positions: dict[int, int]) -> None:
@@ -122,8 +118,8 @@ class Worker:
             return self._serve(Session(worker, topics, manifest, sync, commit), topics)
 
     def _serve(self, session: Session, topics: JobTopics) -> bool:
-        inputs, metrics, topic_check = self._inputs, self._reporter.metrics, Throttle()
-        while not self._stop.is_set():
+        inputs, metrics, topic_check = self._inputs, self.reporter.metrics, Throttle()
+        while not self.stop.is_set():
             metrics.beat()
             if inputs.unopened:
                 if self._has_input_changed(topics):
@@ -152,7 +148,7 @@ class Worker:
         return True
 
     def _has_input_changed(self, topics: JobTopics) -> bool:
-        source = self._context.topics.require(self._context.job.input)
+        source = self.context.topics.require(self.context.job.input)
         return (source.id, source.partitions) != (topics.input.id, topics.input.partitions)
 
     def _has_group_arrived(self) -> bool:
@@ -166,7 +162,7 @@ class Worker:
         return True
 
     def _check(self, manifest: Manifest, topic_id: str) -> None:
-        definition, topic = self._definition, self._context.job.input
+        definition, topic = self.definition, self.context.job.input
         manifest.check(topic, definition.model, definition.formats, definition.start)
         if topic_id != manifest.topic_id:
             raise PipelineError(
@@ -177,8 +173,8 @@ class Worker:
 
     def _keep_alive(self) -> None:
         """Stay in the group, and able to stop, through a long wait."""
-        self._reporter.metrics.beat()
-        if self._stop.is_set():
+        self.reporter.metrics.beat()
+        if self.stop.is_set():
             raise Interrupted
         if self._polling.is_due:
             self._polling.rest(0.1)
@@ -187,12 +183,12 @@ class Worker:
     def _idle(self) -> None:
         """A job that waits for its first sample is as ready as it can be."""
         self._keep_alive()
-        self._reporter.metrics.ready = self._inputs.has_joined
+        self.reporter.metrics.ready = self._inputs.has_joined
 
     def _back_off(self, exception: KafkaException) -> None:
-        cause = self._context.connection.scrub(exception.args[0].str())
+        cause = self.context.connection.scrub(exception.args[0].str())
         log.warning("Going back to the last commit: %s", cause)
-        self._reporter.metrics.aborted()
+        self.reporter.metrics.add(ABORTS)
         self._budget.cut()
-        self._stop.wait(min(0.1 * self._failures**2, 2))
+        self.stop.wait(min(0.1 * self._failures**2, 2))
         self._failures += 1

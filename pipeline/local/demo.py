@@ -17,11 +17,10 @@ from pipeline.formats.json.encoding import result_lines
 from pipeline.formats.settings import FormatSettings
 from pipeline.formats.shape import Feature, Shape
 from pipeline.kafka.connection import Connection
-from pipeline.kafka.context import JobContext
 from pipeline.kafka.new_job import JobDefinition
 from pipeline.kafka.publish import publish
 from pipeline.kafka.subscribe import as_records, subscribe
-from pipeline.kafka.topics import Topics
+from pipeline.kafka.topics import JobContext, Topics
 from pipeline.kafka.worker import Worker
 from pipeline.metrics.job import JobMetrics
 from pipeline.records import Batch, Floats
@@ -123,9 +122,7 @@ def running(
         publish(connection, job.name, job.messages, rate=job.rate, stop=producing)
 
     def listen() -> None:
-        for messages in subscribe(
-            connection, topics, context.job.assignments, from_end=True, stop=listening
-        ):
+        for messages in subscribe(topics, context.job.assignments, from_end=True, stop=listening):
             listener(as_records(messages, with_keys=True))
 
     with ThreadPoolExecutor(3) as threads:

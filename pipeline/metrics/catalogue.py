@@ -89,16 +89,8 @@ HEARTBEAT_AGE = _gauge("heartbeat_age_seconds", "Time since the worker's loop la
 ZERO_AT_START: dict[Metric, tuple[str | None, ...]] = {
     **{each: (None,) for each in CATALOGUE if each.kind == "counter" and each.label is None},
     REJECTED: (
-        "bad_label",
-        "malformed",
-        "missing",
-        "no_model",
-        "not_a_number",
-        "out_of_range",
-        "too_deep",
-        "too_large",
-        "unknown_schema",
-        "wrong_length",
+        *("bad_label", "malformed", "missing", "no_model", "not_a_number", "out_of_range"),
+        *("too_deep", "too_large", "unknown_schema", "wrong_length"),
     ),
     SKIPPED: ("deletion", "tombstone"),
 }

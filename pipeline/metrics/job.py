@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 import numpy as np
-from prometheus_client import CollectorRegistry
 from prometheus_client import Metric as Family
 from prometheus_client.utils import floatToGoString
 
@@ -27,7 +26,7 @@ class JobMetrics:
     def __init__(self, name: str) -> None:
         self.name = name
         self.ready = False
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._beat = time.monotonic()
         # Each metric's values by its label's value, which is None if it has no label.
         self._values: dict[metric.Metric, dict[str | int | None, float]] = {
@@ -38,38 +37,26 @@ class JobMetrics:
         self._latency_sum = 0.0
         for counter, labels in metric.ZERO_AT_START.items():
             self._values[counter] |= dict.fromkeys(labels, 0)
-        self.registry = CollectorRegistry()
-        self.registry.register(self)
 
     def committed(self, tally: Tally, *, latency: float | None, checkpoint_bytes: int) -> None:
         """Count a transaction. `latency` runs from its oldest input's timestamp to the commit."""
         with self._lock:
-            self._add(metric.COMMITS, 1)
-            self._add(metric.CHECKPOINT_WRITTEN, checkpoint_bytes)
+            self.add(metric.COMMITS)
+            self.add(metric.CHECKPOINT_WRITTEN, checkpoint_bytes)
             self.totals.add(tally)
             if latency is not None:
                 latency = max(latency, 0)  # a producer's clock may be ahead of ours
                 self._latency_counts[bisect_left(metric.LATENCY_BUCKETS, latency)] += 1
                 self._latency_sum += latency
 
-    def aborted(self) -> None:
+    def add(self, counter: metric.Metric, amount: float = 1) -> None:
         with self._lock:
-            self._add(metric.ABORTS, 1)
+            self._values[counter][None] += amount
 
-    def synced(self, bytes: int) -> None:
-        """Count summaries and shared models that were written."""
+    def set(self, partition: int, gauges: dict[metric.Metric, float]) -> None:
         with self._lock:
-            self._add(metric.SYNC_WRITTEN, bytes)
-
-    def restored(self, partition: int, seconds: float) -> None:
-        with self._lock:
-            self._add(metric.RESTORES, 1)
-        self._set(partition, {metric.RESTORE_TIME: seconds})
-
-    def checkpointed(self, partition: int, stored_bytes: int) -> None:
-        self._set(
-            partition, {metric.CHECKPOINT_TIME: time.time(), metric.CHECKPOINT_SIZE: stored_bytes}
-        )
+            for gauge, value in gauges.items():
+                self._values[gauge][partition] = value
 
     def measured(self, partition: int, reading: Reading, *, objective: bool = True) -> None:
         """Without `objective`, J is left to another partition."""
@@ -84,13 +71,7 @@ class JobMetrics:
             if objective:
                 gauges[metric.OBJECTIVE] = reading.objective
                 gauges[metric.OBJECTIVE_SAMPLES] = reading.samples
-        self._set(partition, gauges)
-
-    def lagging(self, partition: int, messages: int) -> None:
-        self._set(partition, {metric.LAG: max(messages, 0)})
-
-    def adopted(self, partition: int, version: int) -> None:
-        self._set(partition, {metric.MODEL_VERSION: version})
+        self.set(partition, gauges)
 
     def forget(self, partition: int) -> None:
         """Drop the gauges of a partition that this worker no longer holds."""
@@ -112,14 +93,6 @@ class JobMetrics:
         with self._lock:
             self._derive()
             return [self._family(each) for each in metric.CATALOGUE]
-
-    def _add(self, counter: metric.Metric, amount: float) -> None:
-        self._values[counter][None] += amount
-
-    def _set(self, partition: int, gauges: dict[metric.Metric, float]) -> None:
-        with self._lock:
-            for gauge, value in gauges.items():
-                self._values[gauge][partition] = value
 
     def _derive(self) -> None:
         values, totals = self._values, self.totals

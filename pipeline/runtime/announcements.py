@@ -32,35 +32,26 @@ class Announcer:
             return
         self._announced, features = progress, self._manifest.shape.names
         began = time.thread_time()
-        if sync.model:
-            saved = self._manifest.export_shared(sync.model)
-        else:
-            saved = task.engine.export(features)
-        for model in saved.models:
-            value = self._encode(
-                {"event": "model", "version": sync.version or None, "samples": model.samples}
-                | {"generations": model.generations, "weights": model.weights}
-                | {"radii": model.radii, "features": features, "centroids": model.centroids}
-            )
-            effort = min(time.thread_time() - began, 0.25)  # a first time may compile kernels
-            self._throttle.rest(max(1, len(value) / _BYTES_PER_SECOND, effort / _TIME_SHARE))
-            task.uncommitted.writes.append(Write(self._topic, 0, [(b"model", value)]))
+        shared = sync.model and self._manifest.export_shared(sync.model)
+        (model,) = (shared or task.engine.export(features)).models
+        value = self._encode(
+            {"event": "model", "version": sync.version or None, "samples": model.samples}
+            | {"generations": model.generations, "weights": model.weights}
+            | {"radii": model.radii, "features": features, "centroids": model.centroids}
+        )
+        effort = min(time.thread_time() - began, 0.1)  # a first time may compile kernels
+        self._throttle.rest(max(1, len(value) / _BYTES_PER_SECOND, effort / _TIME_SHARE))
+        task.uncommitted.writes.append(Write(self._topic, 0, [(b"model", value)]))
 
     def announce_events(self, task: PartitionTask) -> None:
-        values = [
-            self._encode(
-                {
-                    "event": "reassignment",
-                    "key": readable(event.key),
-                    "cluster": event.cluster,
-                    "generation": event.generation,
-                    "centroids": event.centroids.tolist(),
-                }
+        records = []
+        for event in task.uncommitted.reassignments:
+            value = self._encode(
+                {"event": "reassignment", "key": readable(event.key), "cluster": event.cluster}
+                | {"generation": event.generation, "centroids": event.centroids.tolist()}
             )
-            for event in task.uncommitted.reassignments
-        ]
-        if values:
-            records = [(b"reassignment", value) for value in values]
+            records.append((b"reassignment", value))
+        if records:
             task.uncommitted.writes.append(Write(self._topic, 0, records))
 
     def _encode(self, event: dict[str, Any]) -> bytes:

@@ -11,6 +11,7 @@ from pipeline.runtime.broker import JobTopics, PartitionQueue, Polled, Write
 from pipeline.runtime.budget import TransactionBudget
 from pipeline.runtime.settings import Job
 from pipeline.runtime.task import Task, keys_at
+from pipeline.runtime.throttle import Throttle
 
 # How many of the messages that wait for the first shared model help to make it.
 _PREVIEWED = 1000
@@ -39,9 +40,10 @@ class PartitionTask(Task):
         self.uncommitted = Uncommitted(reassignments=journal.reassignments)
         # A new partition is checkpointed at once, and so is a gap that was skipped.
         self.committed_offset: int | None = None
-        self.samples = self.traffic = 0  # since the restore; the bytes in and out
+        self.samples = 0  # since the restore
         self.is_measured = False
         self.is_summarised = not journal.head.entries
+        self._summary_throttle, self._summary_traffic, self._summary_samples = Throttle(), 0, 0
         self._job = job
         self._letter_bytes = topics.message_bytes[job.dead_letters]
         self._held: Batch | None = None
@@ -68,7 +70,7 @@ class PartitionTask(Task):
                 break
             polled = self._peek(min(count, budget.messages))
             size = self._take(polled)
-            self.traffic += size
+            self._summary_traffic -= size
             budget.use(len(polled.values), size)
             self.queue.drop(len(polled.values))
         if not self.queue.waiting:
@@ -85,6 +87,16 @@ class PartitionTask(Task):
     def summary(self) -> bytes:
         self.is_summarised = True
         return self.engine.summary(self._held)
+
+    def defer_summary(self, seconds: float, traffic: int) -> None:
+        """Until `traffic` bytes have gone in and out or, if sooner, half as many samples again."""
+        self._summary_throttle.rest(seconds)
+        self._summary_traffic, self._summary_samples = traffic, self.samples * 3 // 2
+
+    @property
+    def is_summary_due(self) -> bool:
+        is_paid_for = self._summary_traffic <= 0 or self.samples >= self._summary_samples
+        return is_paid_for and self._summary_throttle.is_due
 
     def checkpoint(self) -> Write:
         return Write(self._job.checkpoints, self.partition, self.journal.records())

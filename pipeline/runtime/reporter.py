@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from pipeline.formats.shape import Shape
+from pipeline.metrics import catalogue as metric
 from pipeline.metrics.job import JobMetrics
 from pipeline.records import Floats, Tally
 from pipeline.runtime.partition_task import PartitionTask
@@ -40,7 +41,8 @@ class Reporter:
             log.info("Features (%d): %s", len(names), ", ".join(listed))
 
     def restored(self, task: PartitionTask, seconds: float) -> None:
-        self.metrics.restored(task.partition, seconds)
+        self.metrics.add(metric.RESTORES)
+        self.metrics.set(task.partition, {metric.RESTORE_TIME: seconds})
         how = "new" if task.journal.is_new else f"restored in {seconds:.2f} s"
         log.info("Partition %d: %s, from offset %d.", task.partition, how, task.next_offset)
 
@@ -58,7 +60,7 @@ class Reporter:
         self, tasks: Collection[PartitionTask], *, checkpoint_bytes: int, sync_bytes: int
     ) -> None:
         self._lull.rest(_LULL_SECONDS)
-        self.metrics.synced(sync_bytes)
+        self.metrics.add(metric.SYNC_WRITTEN, sync_bytes)
         tally = Tally(repairs=sum(len(task.uncommitted.reassignments) for task in tasks))
         for task in tasks:
             tally.add(task.uncommitted.tally)
@@ -72,9 +74,10 @@ class Reporter:
                 self.metrics.totals.dropped_keys,
             )
         for task in tasks:
-            self.metrics.checkpointed(task.partition, task.journal.stored_bytes)
-            if version := task.engine.version:
-                self.metrics.adopted(task.partition, version)
+            stored, version = task.journal.stored_bytes, task.engine.version
+            gauges = {metric.CHECKPOINT_TIME: time.time(), metric.CHECKPOINT_SIZE: stored}
+            gauges |= {metric.MODEL_VERSION: version} if version else {}
+            self.metrics.set(task.partition, gauges)
             for offset, rejection in task.uncommitted.rejections:
                 where = f"partition {task.partition}, offset {offset}"
                 self.warn(rejection.reason, "Dead letter from %s: %s", where, rejection.detail)

@@ -10,6 +10,7 @@ from pipeline.checkpoint.manifest import Manifest
 from pipeline.errors import RegistryUnavailable
 from pipeline.formats.codec import Codec
 from pipeline.formats.settings import FormatSettings
+from pipeline.metrics.catalogue import LAG
 from pipeline.runtime.announcements import Announcer
 from pipeline.runtime.broker import Commit, JobTopics, KeepAlive, Subscription, TopicAccess
 from pipeline.runtime.budget import TransactionBudget
@@ -126,7 +127,7 @@ class Session:
                 task.uncommitted, task.committed_offset = Uncommitted(), task.next_offset
         for task in tasks:
             if (end := self._worker.inputs.end(task.partition)) >= 0:
-                reporter.metrics.lagging(task.partition, end - task.next_offset)
+                reporter.metrics.set(task.partition, {LAG: max(end - task.next_offset, 0)})
         reporter.measure(tasks)
 
     def finish(self) -> None:

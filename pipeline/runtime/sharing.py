@@ -6,8 +6,6 @@ Group membership elects the merger, and its models go out in a transaction that 
 
 import time
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
-from weakref import WeakKeyDictionary
 
 from pipeline.runtime.broker import KeepAlive, Write
 from pipeline.runtime.partition_task import PartitionTask
@@ -20,19 +18,6 @@ _MERGE_SHARE = 0.05  # of the merger's time, unless a partition is waiting
 _GATHER_SECONDS = 10  # how long the first model waits to hear from a partition that has input
 
 
-@dataclass
-class _NextSummary:
-    """What a partition waits for before it offers another."""
-
-    throttle: Throttle = field(default_factory=Throttle)
-    traffic: int = 0
-    samples: int = 0  # or for this many, which come sooner while there have been few
-
-    def is_due(self, task: PartitionTask) -> bool:
-        is_paid_for = task.traffic >= self.traffic or task.samples >= self.samples
-        return is_paid_for and self.throttle.is_due
-
-
 class Sharing:
     def __init__(
         self, sync: Sync, partitions: int, backlog_ends: Callable[[], dict[int, int]]
@@ -43,7 +28,6 @@ class Sharing:
         self._partitions = partitions
         self._leader: PartitionTask | None = None
         self._summaries: dict[int, bytes] = {}
-        self._next = WeakKeyDictionary[PartitionTask, _NextSummary]()
         self._expected: dict[int, int] = {}  # the end of each partition that has input
         self._has_news = False
         self._is_urgent = False
@@ -76,14 +60,11 @@ class Sharing:
                 self._receive(partition, summary)
         for task in tasks:
             is_urgent = task.is_stalled or task in hurried
-            following = self._next.setdefault(task, _NextSummary())
-            if not task.is_summarised and (is_urgent or following.is_due(task)):
+            if not task.is_summarised and (is_urgent or task.is_summary_due):
                 summary = Summary(task.summary(), is_urgent)
-                following.throttle.rest(self._interval(summary.payload))
                 # A round writes a summary and a model, and each partition stores the model twice.
                 cost = 2 * (self._partitions + 1) * len(summary.payload)
-                following.traffic = task.traffic + cost // _BYTES_PER_TRAFFIC
-                following.samples = task.samples * 3 // 2
+                task.defer_summary(self._interval(summary.payload), cost // _BYTES_PER_TRAFFIC)
                 self._write(task, self._sync.offer(task.partition, summary), summary.payload)
                 self._receive(task.partition, summary)
         for task in tasks:

@@ -4,11 +4,13 @@ A key is a run of bytes. `entries` has a row for each slot, `buckets` holds the 
 chain, `text` the keys' bytes, and `header` the few numbers that describe the whole table.
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.native.jit import inline, loop
-from pipeline.records import Bytes, Flags, Floats, Ints
+from pipeline.records import Bytes, Floats, Ints
 
 Hashes = NDArray[np.uint64]
 
@@ -23,6 +25,12 @@ HEADER_SIZE = 9
 _READ_AHEAD = 64
 _NIL, _BIN8, _BIN32 = 0xC0, 0xC4, 0xC6  # MessagePack's tags
 _ODD_A, _ODD_B = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+
+
+class PackedKeys(NamedTuple):
+    text: Bytes  # end to end
+    bounds: Ints
+    hashes: Ints
 
 
 @inline
@@ -80,9 +88,9 @@ def digest_rows(samples: Floats, digests: Hashes) -> None:
 
 
 @inline
-def _find(
-    entries: Ints, buckets: Ints, text: Bytes, keys: Bytes, start: int, length: int, digest: int
-) -> int:
+def _find(entries: Ints, buckets: Ints, text: Bytes, batch: PackedKeys, row: int) -> int:
+    keys, bounds, hashes = batch
+    start, length, digest = bounds[row], bounds[row + 1] - bounds[row], hashes[row]
     slot: int = buckets[digest & (len(buckets) - 1)]
     while slot != NONE:
         if entries[slot, HASH] == digest and entries[slot, LENGTH] == length:
@@ -159,21 +167,10 @@ def _expire(header: Ints, entries: Ints, buckets: Ints, now: int, ttl: int) -> N
 
 @loop
 def resolve(
-    header: Ints,
-    entries: Ints,
-    buckets: Ints,
-    text: Bytes,
-    keys: Bytes,
-    bounds: Ints,
-    hashes: Ints,
-    timestamps: Ints,
-    capacity: int,
-    ttl: int,
-    first_row: int,
-    slots: Ints,
-    fresh: Flags,
+    table: Any, batch: PackedKeys, times: Ints, capacity: int, ttl: int, first_row: int, out: Any
 ) -> int:
     """Give each row a slot. Returns the row at which room ran out, or the number of rows."""
+    (header, entries, buckets, text), (keys, bounds, hashes), (slots, fresh) = table, batch, out
     for row in range(first_row, len(slots)):
         if row % _READ_AHEAD == 0:
             # These reads do not wait on each other, so their cache misses overlap. What they find
@@ -190,14 +187,14 @@ def resolve(
 
         time = NONE
         if ttl >= 0:
-            time = timestamps[row] if timestamps[row] >= 0 else header[CLOCK]
+            time = times[row] if times[row] >= 0 else header[CLOCK]
             # It takes two messages in a row to tell the time: one alone may be wrong.
             now = min(time, header[CLOCK])
             header[CLOCK] = time
             if now >= 0:
                 _expire(header, entries, buckets, now, ttl)
 
-        slot = _find(entries, buckets, text, keys, start, length, hashes[row])
+        slot = _find(entries, buckets, text, batch, row)
         if slot != NONE:
             seen = entries[slot, SEEN]
             idle = seen >= 0 and time - seen > ttl
@@ -234,12 +231,9 @@ def resolve(
 
 
 @loop
-def look_up(
-    entries: Ints, buckets: Ints, text: Bytes, keys: Bytes, bounds: Ints, hashes: Ints, slots: Ints
-) -> None:
+def look_up(entries: Ints, buckets: Ints, text: Bytes, batch: PackedKeys, slots: Ints) -> None:
     for row in range(len(slots)):
-        length = bounds[row + 1] - bounds[row]
-        slots[row] = _find(entries, buckets, text, keys, bounds[row], length, hashes[row])
+        slots[row] = _find(entries, buckets, text, batch, row)
 
 
 @loop

@@ -1,7 +1,7 @@
 """Per-key state: arrays with a row for each key, and the rules by which keys come and go."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -10,10 +10,24 @@ from numpy.typing import DTypeLike, NDArray
 from pipeline.records import Bytes, Flags, Floats, Ints, Key
 from pipeline.state import slots as kernels
 from pipeline.state.arrays import State, fill
-from pipeline.state.slots import Hashes
+from pipeline.state.slots import PackedKeys
 
 _FEWEST_SLOTS = 4
 _LONGEST_TTL_MS = 2**62
+
+
+class Resolved(NamedTuple):
+    slots: Ints
+    fresh: Flags  # whether the slot starts afresh at that row
+    hashes: Ints  # of each row's key: the same on every machine and run
+
+
+class Routes(NamedTuple):
+    """Where each sample's key has its state. The arrays are empty if keys have none."""
+
+    slots: Ints
+    origins: Ints  # the start that a new key's model begins as, or -1
+    hashes: Ints  # of the key
 
 
 class KeyTable:
@@ -41,8 +55,6 @@ class KeyTable:
         self._row_bytes = sum(np.empty(*column).nbytes for column in columns.values())
         #: How many keys the latest `resolve` dropped.
         self.dropped = 0
-        #: The hash of each row's key in the latest `resolve`: the same on every machine and run.
-        self.row_hashes: Hashes = np.empty(0, np.uint64)
         self._header = np.zeros(kernels.HEADER_SIZE, np.int64)
         self._header[[kernels.FREE, kernels.OLDEST, kernels.NEWEST, kernels.CLOCK]] = kernels.NONE
         self._entries = np.zeros((0, kernels.ENTRY_SIZE), np.int64)
@@ -57,23 +69,20 @@ class KeyTable:
         """About the size of `state()`."""
         return len(self) * (self._row_bytes + 12) + int(self._header[kernels.TEXT_LIVE])
 
-    def resolve(self, keys: Sequence[Key], timestamps: Ints | None = None) -> tuple[Ints, Flags]:
-        """Each row's slot, and whether that slot starts afresh at that row."""
-        return self._resolve(*_pack(keys), timestamps)
+    def resolve(self, keys: Sequence[Key], timestamps: Ints | None = None) -> Resolved:
+        return self._resolve(pack_keys(keys), timestamps)
 
-    def resolve_values(self, samples: Floats, timestamps: Ints | None = None) -> tuple[Ints, Flags]:
+    def resolve_values(self, samples: Floats, timestamps: Ints | None = None) -> Resolved:
         """As `resolve`, with a 128-bit digest of each sample as its key."""
         digests = np.empty((len(samples), 2), np.uint64)
         kernels.digest_rows(samples, digests)
         bounds = np.arange(0, digests.nbytes + 1, 16)
-        return self._resolve(digests.view(np.uint8).ravel(), bounds, timestamps)
+        return self._resolve(_hashed(digests.view(np.uint8).ravel(), bounds), timestamps)
 
     def lookup(self, keys: Sequence[Key]) -> Ints:
         """Each key's slot, or -1. Changes nothing."""
-        packed, bounds = _pack(keys)
         slots = np.empty(len(keys), np.int64)
-        hashes = _hash(packed, bounds).view(np.int64)
-        kernels.look_up(self._entries, self._buckets, self._text, packed, bounds, hashes, slots)
+        kernels.look_up(self._entries, self._buckets, self._text, pack_keys(keys), slots)
         return slots
 
     def slots(self) -> Ints:
@@ -111,7 +120,7 @@ class KeyTable:
         self._text = np.array(state["keys"], np.uint8)
         self._entries = np.zeros((size, kernels.ENTRY_SIZE), np.int64)
         entries = self._entries[:count]
-        entries[:, kernels.HASH] = _hash(self._text, bounds).view(np.int64)
+        entries[:, kernels.HASH] = _hashed(self._text, bounds).hashes
         entries[:, kernels.START] = bounds[:-1]
         entries[:, kernels.LENGTH] = lengths
         entries[:, kernels.SEEN] = state["seen"]
@@ -128,26 +137,22 @@ class KeyTable:
         header[kernels.CLOCK] = state["clock"]
         self._rechain()
 
-    def _resolve(self, keys: Bytes, bounds: Ints, timestamps: Ints | None) -> tuple[Ints, Flags]:
+    def _resolve(self, keys: PackedKeys, timestamps: Ints | None) -> Resolved:
         if len(self._entries) > 8 * max(len(self), 128):
             self.load(self.state())  # gives back the memory of keys that have expired
-        rows = len(bounds) - 1
+        rows = len(keys.hashes)
         if timestamps is None:
             timestamps = np.full(rows if self._ttl >= 0 else 0, -1, np.int64)
-        self.row_hashes = _hash(keys, bounds)
-        slots, fresh = np.empty(rows, np.int64), np.empty(rows, np.bool_)
+        out = np.empty(rows, np.int64), np.empty(rows, np.bool_)
         self._header[kernels.DROPPED] = row = 0
         while True:
-            row = kernels.resolve(
-                self._header, self._entries, self._buckets, self._text,
-                keys, bounds, self.row_hashes.view(np.int64), timestamps,
-                self._capacity, self._ttl, row, slots, fresh,
-            )  # fmt: skip
+            table = self._header, self._entries, self._buckets, self._text
+            row = kernels.resolve(table, keys, timestamps, self._capacity, self._ttl, row, out)
             if row == rows:
                 break
-            self._make_room(int(bounds[row + 1] - bounds[row]))
+            self._make_room(int(keys.bounds[row + 1] - keys.bounds[row]))
         self.dropped = int(self._header[kernels.DROPPED])
-        return slots, fresh
+        return Resolved(*out, keys.hashes)
 
     def _size_for(self, count: int) -> int:
         return min(max(_FEWEST_SLOTS, count + count // 2), self._capacity)
@@ -180,28 +185,20 @@ class KeyTable:
         return copy
 
 
-def hash_keys(keys: Sequence[Key]) -> Hashes:
-    """What `row_hashes` would be for these keys."""
-    return _hash(*_pack(keys))
-
-
-def _pack(keys: Sequence[Key]) -> tuple[Bytes, Ints]:
-    """The keys end to end, and their bounds.
-
-    MessagePack is the quickest way out of a Python list, and it tells None from an empty key.
-    """
+def pack_keys(keys: Sequence[Key]) -> PackedKeys:
+    """MessagePack is the quickest way out of a Python list, and it tells None from an empty key."""
     packed = bytearray()
     msgspec.msgpack.Encoder().encode_into(keys, packed)
     array_tag_length = 1 if len(keys) < 16 else 3 if len(keys) < 2**16 else 5
     text, bounds = np.frombuffer(packed, np.uint8), np.empty(len(keys) + 1, np.int64)
     kernels.split_packed(text, array_tag_length, bounds)
-    return text, bounds
+    return _hashed(text, bounds)
 
 
-def _hash(keys: Bytes, bounds: Ints) -> Hashes:
+def _hashed(keys: Bytes, bounds: Ints) -> PackedKeys:
     hashes = np.empty(len(bounds) - 1, np.uint64)
     kernels.hash_keys(keys, bounds, hashes)
-    return hashes
+    return PackedKeys(keys, bounds, hashes.view(np.int64))
 
 
 def _extended(rows: NDArray[Any], size: int) -> NDArray[Any]:

@@ -17,7 +17,7 @@ import msgspec
 
 import pipeline
 from tests.support import Cluster, start_pipeline
-from tests.worker.helpers import QUICK_FAILOVER, Job, blobs
+from tests.worker.helpers import Job, blobs
 
 CENTRES = [[0, 0], [10, 0], [0, 10]]
 RECURRENT = "--algorithm recurrent --clusters 4 --learn-steps 200 --label label"
@@ -27,10 +27,12 @@ SAVED = {
     "models": [{"key": "key-0", "centroids": CENTRES}],
 }
 JOBS = {
+    "vq": (1, "--clusters 3"),
     "prcl": (1, "--algorithm prcl --clusters 3 --scale standard"),
     "keyed": (1, "--algorithm srgcl --clusters 3 --scope key --key-ttl 86400"),
     "frozen-keyed": (1, "--freeze --from-model SAVED"),
     "shared": (2, "--algorithm rgcl --clusters 3 --scale standard --label label"),
+    "prcl-shared": (2, "--algorithm prcl --clusters 3"),
     "recurrent": (1, RECURRENT),
     "recurrent-keyed": (1, "--algorithm recurrent --clusters 4 --scope key"),
     "recurrent-shared": (2, RECURRENT),
@@ -54,7 +56,7 @@ def record(cluster, name, crashes, saved):
     """A job that stopped or crashed; then what the same release made of some more input."""
     partitions, options = JOBS[name]
     options = options.replace("SAVED", str(saved)).split()
-    job = Job(cluster, *options, *QUICK_FAILOVER, partitions=partitions)
+    job = Job(cluster, *options, "-X", "session.timeout.ms=6000", partitions=partitions)
     send(job, partitions, 600, seed=0)
     job.catch_up()
     if crashes:  # with a log behind the snapshot
@@ -78,19 +80,19 @@ def pickled_estimators():
     return found
 
 
-def write(path, value):
-    with path.open("xb") as file:
-        file.write(gzip.compress(msgspec.msgpack.encode(value)))
+def write(path, make, *arguments):
+    if not path.exists():
+        path.write_bytes(gzip.compress(msgspec.msgpack.encode(make(*arguments))))
 
 
 if __name__ == "__main__":
     folder = Path(__file__).with_name(f"format-{sys.argv[2]}")
     folder.mkdir(exist_ok=True)
-    write(folder / "estimators.msgpack.gz", pickled_estimators())
+    write(folder / "estimators.msgpack.gz", pickled_estimators)
     with tempfile.NamedTemporaryFile("w") as saved:
         json.dump(SAVED, saved)
         saved.flush()
         for name in JOBS:
             for ending in ("stopped", "crashed"):
-                found = record(Cluster(sys.argv[1]), name, ending == "crashed", saved.name)
-                write(folder / f"{name}-{ending}.job.msgpack.gz", found)
+                arguments = Cluster(sys.argv[1]), name, ending == "crashed", saved.name
+                write(folder / f"{name}-{ending}.job.msgpack.gz", record, *arguments)

@@ -9,6 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from pipeline.errors import PipelineError
 from pipeline.limits import MAX_CLUSTERS
+from pipeline.metrics import catalogue as metric
 from pipeline.metrics.catalogue import CATALOGUE, MAX_CLUSTER_SERIES
 from pipeline.metrics.job import JobMetrics
 from pipeline.metrics.server import serve
@@ -23,7 +24,7 @@ def series(job, name):
     """The values of a metric, by the value of its one label besides the job's name."""
     return {
         next((v for label, v in sample.labels.items() if label != "name"), None): sample.value
-        for family in job.registry.collect()
+        for family in job.collect()
         for sample in family.samples
         if sample.name == f"pipeline_{name}"
     }
@@ -35,11 +36,10 @@ def commit(job, counts, latency=None, **details):
 
 
 def hold(job, partition):
-    job.restored(partition, 0.2)
-    job.checkpointed(partition, 4000)
+    job.add(metric.RESTORES)
     job.measured(partition, READING)
-    job.lagging(partition, 12)
-    job.adopted(partition, 3)
+    job.set(partition, {metric.RESTORE_TIME: 0.2, metric.LAG: 12, metric.MODEL_VERSION: 3})
+    job.set(partition, {metric.CHECKPOINT_TIME: time.time(), metric.CHECKPOINT_SIZE: 4000})
 
 
 def test_commits_add_up():
@@ -47,8 +47,8 @@ def test_commits_add_up():
     commit(job, [], rejected=Counter(missing=1))
     commit(job, [4, 0, 2], anomalies=1, scored=3, correct=2, skipped=Counter(tombstone=5))
     commit(job, [1, 1, 0], repairs=4, dropped_keys=6, rejected=Counter(missing=2))
-    job.aborted()
-    job.synced(70)
+    job.add(metric.ABORTS)
+    job.add(metric.SYNC_WRITTEN, 70)
     totals = {
         "samples": 8,
         "distance": 4,
@@ -102,9 +102,9 @@ def test_gauges_leave_with_their_partition_and_counters_stay():
     hold(job, 1)
     commit(job, [5])
     job.forget(0)
-    for metric in CATALOGUE:
-        if metric.label == "partition":
-            assert list(series(job, metric.name.removeprefix("pipeline_"))) == ["1"], metric.name
+    for each in CATALOGUE:
+        if each.label == "partition":
+            assert list(series(job, each.name.removeprefix("pipeline_"))) == ["1"], each.name
     assert series(job, "samples_total") == {None: 5}
 
 

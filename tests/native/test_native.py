@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from pipeline.state.table import hash_keys
+from pipeline.state.table import pack_keys
 from tests.support import run_pipeline
 from tests.support.processes import ROOT, Process
 from tests.worker.helpers import blobs
@@ -34,11 +34,11 @@ def test_without_the_compiler_results_are_the_same(tmp_path, options):
 
 
 def compiles_anew(folder):
-    code = "from pipeline.state.table import hash_keys; print(hash_keys([b'a']))"
+    code = "from pipeline.state.table import pack_keys; print(pack_keys([b'a']).hashes)"
     env = {"NUMBA_CACHE_DIR": str(folder), "NUMBA_DEBUG_CACHE": "1"}
     with Process([sys.executable, "-c", code], env=env, cwd=ROOT) as process:
         assert process.wait() == 0, process
-    assert process.stdout.endswith(f"{hash_keys([b'a'])}\n")
+    assert process.stdout.endswith(f"{pack_keys([b'a']).hashes}\n")
     return "data loaded" not in process.stdout
 
 

@@ -15,7 +15,7 @@ def counter(capacity, ttl=None):
 
 def count(table, keys, timestamps=None):
     """How often each row's key has been seen since it last started afresh."""
-    slots, fresh = table.resolve(keys, None if timestamps is None else np.array(timestamps, int))
+    slots, fresh, _ = table.resolve(keys, None if timestamps is None else np.array(timestamps, int))
     counts, seen = table.columns["count"], []
     for slot, is_fresh in zip(slots, fresh, strict=True):
         counts[slot] = 1 if is_fresh else counts[slot] + 1
@@ -80,16 +80,15 @@ def test_memory_is_given_back_after_mass_expiry():
 
 def test_equal_samples_share_a_slot():
     samples = np.array([[0.0, 1], [1, 0], [-0.0, 1], [np.nan, 1], [-np.nan, 1], [0, -1]])
-    slots, fresh = counter(9).resolve_values(samples)
+    slots, fresh, _ = counter(9).resolve_values(samples)
     assert fresh.tolist() == [True, True, False, True, False, True]
     assert slots[0] == slots[2]
 
 
 def test_a_hash_depends_on_the_key_alone():
     one, other = counter(9), counter(1)
-    one.resolve([b"a", b"b"])
-    other.resolve([b"c"] * 20 + [b"b"])
-    assert one.row_hashes[0] != one.row_hashes[1] == other.row_hashes[-1]
+    a, b = one.resolve([b"a", b"b"]).hashes
+    assert a != b == other.resolve([b"c"] * 20 + [b"b"]).hashes[-1]
 
 
 def test_a_key_of_another_type_is_refused():

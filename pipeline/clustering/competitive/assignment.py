@@ -1,5 +1,7 @@
 """Which prototype a sample belongs to, and how surely. Nothing here changes a model."""
 
+from typing import Any
+
 import numpy as np
 
 from pipeline.clustering.competitive.model import Model, carve
@@ -7,6 +9,7 @@ from pipeline.features.scaler import prepare
 from pipeline.native.jit import inline, loop
 from pipeline.native.vectors import nearest, separation, squared_distance
 from pipeline.records import Assignments, Floats, Ints, Structs
+from pipeline.state.table import Routes
 
 _FEWEST_FOR_VARIANCE = 5.0  # samples
 
@@ -40,22 +43,15 @@ def record(results: Assignments, row: int, model: Model, winner: int, squared: f
 
 
 @loop
-def assign(
-    samples: Floats,
-    configs: Structs,
-    models: Ints,
-    slots: Ints,
-    starts: Ints,
-    origins: Ints,
-    point: Floats,
-    results: Assignments,
-) -> None:
-    """Each row's model is at its slot or, if that is -1, at its origin among the `starts`."""
+def assign(samples: Floats, stored: Any, routes: Routes, point: Floats, out: Assignments) -> None:
+    """`stored` is the configs, the models that are held, and those that new keys start as."""
+    configs, models, starts = stored
     for row in range(len(samples)):
-        model = carve(models[slots[row]] if slots[row] >= 0 else starts[origins[row]], configs[0])
+        slot = routes.slots[row] if len(routes.slots) else 0
+        model = carve(models[slot] if slot >= 0 else starts[routes.origins[row]], configs[0])
         prepare(samples[row], model.scaler, configs[0].scale, point)
-        winner, squared = find_nearest(point, model, results.beliefs, row)
-        record(results, row, model, winner, squared)
+        winner, squared = find_nearest(point, model, out.beliefs, row)
+        record(out, row, model, winner, squared)
 
 
 @loop

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pipeline.clustering.competitive.model import CELL_PARTS
 from pipeline.clustering.competitive.model_type import ModelType
 from pipeline.clustering.competitive.replica import catch_up
 from pipeline.records import Ints, Reassignment, Struct
@@ -95,9 +96,10 @@ def _review(
     bare_type: ModelType, bare: Ints, sketches: list[Struct], window_may_end: bool, newcomers: bool
 ) -> tuple[State, list[Reassignment]]:
     settings = bare_type.settings
-    cells = max(_FEWEST_CELLS, sum(int(sketch["sketch"]["used"]) for sketch in sketches))
-    model_type = bare_type.with_cells(cells)
-    row = model_type.assemble(bare_type.state(bare), sketches)
+    used = [(sketch, sketch["sketch"]["used"]) for sketch in sketches]
+    union = {name: np.concatenate([s[name][:count] for s, count in used]) for name in CELL_PARTS}
+    model_type = bare_type.with_cells(cells := max(_FEWEST_CELLS, len(union["means"])))
+    row = model_type.assemble(bare_type.state(bare) | union)
     model = model_type.view(row)
     seeded = int(model["head"]["seeded"])
     _seed(model)

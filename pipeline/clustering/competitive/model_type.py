@@ -42,9 +42,8 @@ class ModelType:
         self.window = _WINDOW_A_CLUSTER * self.clusters
         self.standard = settings.scale == "standard"
         # What a saved model holds besides its clusters, and the part of a model that each is.
-        self._extras = {"mean": "fill"} | (
-            {"offset": "offset", "gain": "gain"} if self.standard else {}
-        )
+        scaling = {"offset": "offset", "gain": "gain"} if self.standard else {}
+        self._extras = {"mean": "fill"} | scaling
         stages = parse_schedule(settings.learning_rate)
         self.automatic = not stages and not settings.paper
         self.schedule = np.array(stages or [(FOREVER, PAPER_RATE)], np.float64)
@@ -106,18 +105,12 @@ class ModelType:
             for name in model.dtype.names
         }
 
-    def assemble(self, state: State, sketches: list[Struct] | None = None) -> Ints:
-        """The inverse of `state`. Given `sketches`, it has all their cells, not yet listed."""
+    def assemble(self, state: State) -> Ints:
+        """The inverse of `state`."""
         row = np.zeros(self.words, np.int64)
-        model, used = row.view(self.dtype), 0
-        for name in state.keys() - CELL_PARTS:
-            fill(model[name], state[name])
-        for part in [state] if sketches is None else sketches:
-            count = min(part["sketch"]["used"], len(part["means"]))
-            for name in CELL_PARTS if count else ():
-                source = part[name] if sketches is None else part[name][:count]
-                fill(model[name][0, used : used + count], source)
-            used += count
+        model, used = row.view(self.dtype), len(state["means"])
+        for name, part in state.items():
+            fill(model[name][0, :used] if name in CELL_PARTS else model[name], part)
         model["sketch"]["used"] = used
         return row
 

@@ -16,19 +16,12 @@ from pipeline.features.scaler import prepare, track_mean
 from pipeline.native.jit import inline, loop, routine
 from pipeline.native.vectors import copy, separation, uniform
 from pipeline.records import Assignments, Flags, Floats, Ints, Struct, Structs
+from pipeline.state.table import Routes
 
 _MISFIT, _STRAY = 3.0**2, 6.0**2  # in variances
 _FEWEST_BETWEEN_REVIEWS = 8
 # What the model of the last row needs before the loop can go on.
 SHRINK, REVIEW = 1, 2
-
-
-class Routes(NamedTuple):
-    """Where each row's model is. The arrays are empty if there is only one."""
-
-    slots: Ints
-    origins: Ints  # the row of `starts` that a new model begins as, or -1
-    hashes: Ints  # of the model's key
 
 
 class Rewards(NamedTuple):

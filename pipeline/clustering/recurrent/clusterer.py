@@ -9,7 +9,7 @@ import copy
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -19,10 +19,10 @@ from pipeline.clustering.recurrent.equations import STARVATION, STEPS, Recurrent
 from pipeline.clustering.saved import SavedClusters
 from pipeline.clustering.settings import ModelSettings
 from pipeline.limits import RECENT_SAMPLES
-from pipeline.records import Assignments, Batch, Flags, Floats, Ints, Key, Learned, Reassignment
+from pipeline.records import Assignments, Batch, Floats, Ints, Key, Learned, Reassignment
 from pipeline.state.arrays import State
 from pipeline.state.outbox import Outbox, collect
-from pipeline.state.table import KeyTable, hash_keys
+from pipeline.state.table import KeyTable, Routes, pack_keys
 
 _OUTBOX_ROWS, _OUTBOX_VALUES = 4096, 2**17
 _BELIEF_VALUES = 2**16  # the keys' beliefs travel with a shared model while it learns
@@ -35,15 +35,14 @@ class RecurrentClusterer(Mergeable):
         super().__init__(settings, width, start, shared)
         self._clusters, self._constants = settings.n_clusters, models.constants_of(settings)
         untrained = models.untrained(settings, width)
-        self._templates = models.join(
-            [models.restore(s, untrained) if s.centroids else untrained for s in self.starts]
-        )
+        starts = [models.restore(s, untrained) if s.centroids else untrained for s in self.starts]
+        self._templates = RecurrentModels._make(map(np.concatenate, zip(*starts, strict=True)))
         self._model = models.take(self._templates, [0])  # unused if keyed
 
         columns = {"belief": ((self._clusters,), np.dtype(np.float64))}
         if self.is_keyed:
             columns |= {name: (a.shape[1:], a.dtype) for name, a in untrained._asdict().items()}
-        self._table = KeyTable(columns, settings.max_keys, settings.key_ttl)
+        self.table = KeyTable(columns, settings.max_keys, settings.key_ttl)
         self._outbox = Outbox(
             min(_OUTBOX_ROWS, _OUTBOX_VALUES // width),
             samples=np.empty((0, width)),
@@ -52,31 +51,29 @@ class RecurrentClusterer(Mergeable):
         self._wanted = 0  # how many more samples the merge has use for; 0 before the first
 
     def learn(self, batch: Batch, beliefs: bool) -> Learned:
-        slots, fresh = self._table.resolve(batch.all_keys, batch.timestamps)
-        origins = np.zeros(len(batch), np.int64)
-        if len(self.starts) > 1:
-            origins[fresh] = self.origins(list(compress(batch.all_keys, fresh.tobytes())))
-        kept, learns = self._table.columns["belief"], not self.shared
-        learned = self._run(batch, slots, fresh, kept, self._held(), origins, learns, beliefs)
+        slots, fresh, hashes = self.table.resolve(batch.all_keys, batch.timestamps)
+        routes = Routes(slots, self.origins_if_new(batch, fresh), hashes)
+        kept = self.table.columns["belief"]
+        learned = self._run(batch, routes, kept, self._held(), not self.shared, beliefs)
         if self.shared and not self._is_settled:
-            self._outbox.add(samples=batch.samples, keys=self._table.row_hashes)
-        return learned._replace(dropped_keys=self._table.dropped)
+            self._outbox.add(samples=batch.samples, keys=hashes.view(np.uint64))
+        return learned._replace(dropped_keys=self.table.dropped)
 
     def assign(self, batch: Batch, beliefs: bool) -> Assignments:
         """As if these samples came next. It steps through them on copies of their keys' state."""
         numbers: dict[Key, int] = {}
         slots = np.array([numbers.setdefault(k, len(numbers)) for k in batch.all_keys], np.int64)
-        kept = self._table.lookup(list(numbers))
+        kept = self.table.lookup(list(numbers))
         known = kept >= 0
         previous = np.full((len(numbers), self._clusters), 1 / self._clusters)
-        previous[known] = self._table.columns["belief"][kept[known]]
+        previous[known] = self.table.columns["belief"][kept[known]]
         copies = self._model
         if self.is_keyed:
             copies = models.take(self._templates, self.origins(list(numbers)))
             for copied, array in zip(copies, self._held(), strict=True):
                 copied[known] = array[kept[known]]
-        fresh = np.zeros(len(batch), np.bool_)
-        return self._run(batch, slots, fresh, previous, copies, slots, False, beliefs).assignments
+        routes = Routes(slots, np.full(len(batch), -1), slots)
+        return self._run(batch, routes, previous, copies, learns=False, beliefs=beliefs).assignments
 
     def measure(self, observations: Batch) -> Assignments:
         slots = self._slots(observations.all_keys)
@@ -98,32 +95,24 @@ class RecurrentClusterer(Mergeable):
             self._held().generations[slot, cluster] = generation
 
     def state(self) -> State:
-        parts = {"keys": self._table.state(), "outbox": self._outbox.state()}
+        parts = {"keys": self.table.state(), "outbox": self._outbox.state()}
         return {"model": self._model._asdict(), "wanted": self._wanted, **parts}
 
     def load(self, state: State) -> None:
         self._model, self._wanted = RecurrentModels(**state["model"]), state["wanted"]
-        self._table.load(state["keys"])
+        self.table.load(state["keys"])
         self._outbox.load(state["outbox"])
 
     @property
     def nbytes(self) -> int:
-        return self._table.nbytes + self._outbox.nbytes + sum(a.nbytes for a in self._model)
-
-    def keys(self) -> list[Key]:
-        return list(
-            dict.fromkeys([*super().keys(), *(self._table.keys() if self.is_keyed else ())])
-        )
-
-    @property
-    def keys_held(self) -> int:
-        return len(self._table)
+        return self.table.nbytes + self._outbox.nbytes + sum(a.nbytes for a in self._model)
 
     def summary(self, held: Batch | None) -> State:
         outbox = copy.copy(self._outbox)
         if held and not self._is_settled:
             room = outbox.capacity  # the first rows, for `learn` will number them from there
-            outbox.add(samples=held.samples[:room], keys=hash_keys(held.all_keys[:room]))
+            hashes = pack_keys(held.all_keys[:room]).hashes
+            outbox.add(samples=held.samples[:room], keys=hashes.view(np.uint64))
         learned_alone = {} if self._wanted else {"model": self._model._asdict()}
         return {"outbox": outbox.state(), **learned_alone}
 
@@ -171,30 +160,22 @@ class RecurrentClusterer(Mergeable):
 
     def _slots(self, keys: Sequence[Key]) -> Ints:
         """Where each key's model is in `_held()`, or -1."""
-        return self._table.lookup(keys) if self.is_keyed else np.zeros(len(keys), np.int64)
+        return self.table.lookup(keys) if self.is_keyed else np.zeros(len(keys), np.int64)
 
     def _held(self) -> RecurrentModels:
         if self.is_keyed:
-            return RecurrentModels._make(map(self._table.columns.get, RecurrentModels._fields))
+            return RecurrentModels._make(map(self.table.columns.get, RecurrentModels._fields))
         return self._model
 
     def _run(
-        self,
-        batch: Batch,
-        slots: Ints,
-        fresh: Flags,
-        previous: Floats,
-        held: RecurrentModels,
-        origins: Ints,
-        learns: bool,
-        beliefs: bool,
+        self, batch: Batch, routes: Routes, last: Floats, held: Any, learns: bool, beliefs: bool
     ) -> Learned:
         rows, axes = len(batch), self.width + self._clusters
         results, settled = Assignments.blank(rows, self._clusters, beliefs), np.empty(rows, bool)
         observations = np.empty((min(rows, RECENT_SAMPLES), axes))
         equations.run(
-            batch.samples, slots, fresh, previous, held, self.is_keyed, self._templates, origins,
-            self._constants._replace(learns=learns), np.empty(axes), np.empty((2, self._clusters)),
-            results, settled, observations,
+            batch.samples, routes, last, held, self._templates,
+            self._constants._replace(learns=learns), np.empty((3, axes)), results,
+            settled, observations,
         )  # fmt: skip
         return Learned(results, settled=settled, observations=observations)

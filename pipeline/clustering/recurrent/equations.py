@@ -12,6 +12,7 @@ from pipeline.features.moments import observe, track
 from pipeline.native.jit import loop, routine
 from pipeline.native.vectors import copy
 from pipeline.records import Assignments, Flags, Floats, Ints
+from pipeline.state.table import Routes
 
 RETENTION = 0.99  # α, β and γ
 FIRST_VARIANCE = 1e-3
@@ -38,6 +39,7 @@ class RecurrentModels(NamedTuple):
 
 
 class Constants(NamedTuple):
+    keyed: bool
     learns: bool
     learn_steps: int
     leak: float
@@ -126,38 +128,33 @@ def _copy_plane(source: Floats, target: Floats) -> None:
 @loop
 def run(
     samples: Floats,
-    slots: Ints,
-    fresh: Flags,
+    routes: Routes,
     beliefs: Floats,
     models: RecurrentModels,
-    keyed: bool,
     templates: RecurrentModels,
-    template_of: Ints,
     constants: Constants,
-    observation: Floats,
     scratch: Floats,
     results: Assignments,
     settled: Flags,
     observations: Floats,
 ) -> None:
-    """Step through the samples.
+    """Step through the samples, noting where learning had `settled`, and the last `observations`.
 
-    A row's belief is at its slot, and so is its model if `keyed`; a fresh one copies its template.
-    It notes the rows whose model had `settled`, and the latest `observations` that fit.
+    A row's belief is at its slot, and so is its model if keyed. A new one copies its template.
     """
-    rows, width = samples.shape
-    squares, deviations = scratch[0], scratch[1]
+    (rows, width), (slots, origins, _), keyed = samples.shape, routes, constants.keyed
+    observation, squares, deviations = scratch[0], scratch[1, width:], scratch[2, width:]
     for row in range(rows):
         belief = beliefs[slots[row]]
         model = slots[row] if keyed else 0
         means, precisions = models.means[model], models.precisions[model]
         traits, moments = models.traits[model], models.moments[model]
         progress = models.progress[model]
-        if fresh[row]:
+        if origins[row] >= 0:
             for cluster in range(len(belief)):
                 belief[cluster] = 1 / len(belief)
             if keyed:
-                template = template_of[row]
+                template = origins[row]
                 _copy_plane(templates.means[template], means)
                 _copy_plane(templates.precisions[template], precisions)
                 _copy_plane(templates.traits[template], traits)

@@ -4,15 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.clustering.recurrent.equations import (
-    FIRST_VARIANCE,
-    SQUARED_RADIUS,
-    STARVATION,
-    STEPS,
-    WINS,
-    Constants,
-    RecurrentModels,
-)
+from pipeline.clustering.recurrent import equations
+from pipeline.clustering.recurrent.equations import Constants, RecurrentModels
 from pipeline.clustering.saved import SavedClusters, key_text, read_array, unusable
 from pipeline.clustering.settings import ModelSettings
 from pipeline.features import moments as scaling
@@ -25,6 +18,7 @@ _EXTRA = ("means", "precisions", "traits", "moments", "progress")
 def constants_of(settings: ModelSettings) -> Constants:
     steps = settings.learn_steps or _STEPS_PER_CLUSTER * settings.n_clusters
     return Constants(
+        keyed=settings.scope == "key",
         learns=True,
         learn_steps=0 if settings.freeze else int(steps),
         leak=float(settings.leak),
@@ -38,10 +32,10 @@ def untrained(settings: ModelSettings, width: int) -> RecurrentModels:
     random = np.random.default_rng(settings.seed % 2**64)
     means = random.random((clusters, width + clusters)).T
     traits = np.zeros((1, 3, clusters))
-    traits[0, STARVATION] = 1.0
+    traits[0, equations.STARVATION] = 1.0
     return RecurrentModels(
         means=means[None].copy(),
-        precisions=np.full((1, *means.shape), 1 / FIRST_VARIANCE),
+        precisions=np.full((1, *means.shape), 1 / equations.FIRST_VARIANCE),
         traits=traits,
         moments=np.zeros((1, scaling.MOMENTS, width)),
         progress=np.zeros((1, 2), np.int64),
@@ -51,10 +45,6 @@ def untrained(settings: ModelSettings, width: int) -> RecurrentModels:
 
 def take(models: RecurrentModels, indices: Sequence[int] | np.ndarray) -> RecurrentModels:
     return RecurrentModels._make(array.take(indices, axis=0) for array in models)
-
-
-def join(parts: Sequence[RecurrentModels]) -> RecurrentModels:
-    return RecurrentModels._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def describe(models: RecurrentModels, index: int, key: Key, scaled: bool) -> SavedClusters:
@@ -67,10 +57,10 @@ def describe(models: RecurrentModels, index: int, key: Key, scaled: bool) -> Sav
     return SavedClusters(
         key=key_text(key),
         centroids=centroids.tolist(),
-        weights=traits[WINS].tolist(),
-        radii=np.sqrt(traits[SQUARED_RADIUS]).tolist(),
+        weights=traits[equations.WINS].tolist(),
+        radii=np.sqrt(traits[equations.SQUARED_RADIUS]).tolist(),
         generations=models.generations[index].tolist(),
-        samples=int(models.progress[index, STEPS]),
+        samples=int(models.progress[index, equations.STEPS]),
         extra={name: getattr(models, name)[index].tolist() for name in _EXTRA},
     )
 

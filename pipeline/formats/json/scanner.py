@@ -12,18 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.formats.documents import FRAME_BYTES
+from pipeline.formats.json.powers import LOWEST_POWER, POWERS
 from pipeline.limits import MAX_MAGNITUDE, MAX_MESSAGE_BYTES, MAX_NESTING
 from pipeline.native.jit import inline, loop
-from pipeline.native.words import (
-    LOWEST_POWER,
-    POWERS,
-    U,
-    Word,
-    leading_zeros,
-    load,
-    multiply,
-    store,
-)
+from pipeline.native.words import U, Word, leading_zeros, load, multiply, store
 from pipeline.records import Bytes, Floats, Ints
 
 FAILED = -1

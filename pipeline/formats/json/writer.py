@@ -6,17 +6,9 @@ Most steps store eight bytes at once and then move on by fewer, so the output ne
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.formats.json.powers import LOWEST_POWER, POWERS
 from pipeline.native.jit import inline, loop
-from pipeline.native.words import (
-    LOWEST_POWER,
-    POWERS,
-    U,
-    Word,
-    leading_zeros,
-    load,
-    multiply,
-    store,
-)
+from pipeline.native.words import U, Word, leading_zeros, load, multiply, store
 from pipeline.records import Bytes, Ints
 
 NUMBER_BYTES = 25  # the longest number, and a comma
