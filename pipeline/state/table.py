@@ -105,7 +105,7 @@ class KeyTable:
             "key_lengths": self._entries[slots, kernels.LENGTH].astype(np.int32),
             "seen": self._entries[slots, kernels.SEEN],
             "clock": self._header[kernels.CLOCK],
-            "columns": {name: rows.take(slots, axis=0) for name, rows in self.columns.items()},
+            "columns": {name: rows[slots] for name, rows in self.columns.items()},
         }
 
     def load(self, state: State) -> None:
@@ -203,5 +203,5 @@ def _hashed(keys: Bytes, bounds: Ints) -> PackedKeys:
 
 def _extended(rows: NDArray[Any], size: int) -> NDArray[Any]:
     extended = np.zeros((size, *rows.shape[1:]), rows.dtype)
-    extended[: len(rows)].view(np.uint8)[:] = rows.view(np.uint8)  # not field by field
+    extended[: len(rows)] = rows
     return extended

@@ -1,5 +1,6 @@
 """A competitive model as Python sees it: how it is made, kept up, stored and described."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,12 @@ _WINDOW_A_CLUSTER = 64
 _GIVEN_WEIGHT = 100.0  # of a saved centroid that comes without one
 _LARGE = 8_192  # numbers in the prototypes; past this a full sketch falls out of the CPU's cache
 _SPARE_WORK = {"shared": 1e6, "key": 1e3}
+
+
+@cache
+def _config_type(columns: tuple[tuple[str, type], ...]) -> np.dtype[Any]:
+    """Always the same object, or else numba would compare it field by field at every call."""
+    return np.dtype((np.record, np.dtype(list(columns), align=True)))
 
 
 def _default_cells(settings: ModelSettings, width: int) -> int:
@@ -70,9 +77,9 @@ class ModelType:
             "spare_work": _SPARE_WORK[settings.scope],  # what a review may always spend on guesses
             **{f"{name}_at": offset for name, (_, offset) in parts.items()},
         }
-        columns = np.dtype([(name, type(value)) for name, value in config.items()], align=True)
+        columns = tuple((name, type(value)) for name, value in config.items())
         #: What kernels are told, as the only row.
-        self.configs = np.array([tuple(config.values())], (np.record, columns))
+        self.configs = np.array([tuple(config.values())], _config_type(columns))
         self._prototypes_at: int = parts["prototypes"][1]
         self._renewed, self._generations = np.empty((2, self.clusters), np.int64)
 

@@ -197,4 +197,5 @@ def regroup(row: Ints, configs: Structs, window_over: bool) -> None:
 
 @kernel
 def shrink_sketch(row: Ints, configs: Structs, cells: int) -> None:
-    shrink(carve(row, configs[0]).sketch, cells)
+    sketch = carve(row, configs[0]).sketch
+    shrink(sketch, cells, np.empty(sketch.head.used), np.empty((3, sketch.head.used), np.int64))

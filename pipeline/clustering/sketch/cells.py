@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.native.jit import inline, kernel, routine
+from pipeline.native.jit import inline, routine
 from pipeline.native.vectors import copy, move, separation, squared_distance
 from pipeline.records import Floats, Ints, Struct, Structs
 
@@ -167,13 +167,12 @@ def _find_mate(sketch: Sketch, index: int, mates: Ints, costs: Floats) -> None:
         other = cells[other].next
 
 
-@kernel
-def shrink(sketch: Sketch, target: int) -> None:
+@routine
+def shrink(sketch: Sketch, target: int, costs: Floats, scratch: Ints) -> None:
     """Merge the closest cells of the same owner until `target` are left."""
     cells, used = sketch.cells, sketch.head.used
-    mates, costs = np.empty(used, np.int64), np.empty(used, np.float64)
     # Costs only grow as cells merge, so one is worked out again only if it comes up as the least.
-    priced, altered = np.empty(used, np.int64), np.empty(used, np.int64)
+    mates, priced, altered = scratch[0], scratch[1], scratch[2]
     for index in range(used):
         priced[index] = altered[index] = 0
         _find_mate(sketch, index, mates, costs)
