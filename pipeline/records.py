@@ -135,6 +135,7 @@ class Outcome:
     dropped_keys: int = 0
 
 
+_PUBLISHED = [(each.name, *each.metadata.values()) for each in fields(Outcome) if each.metadata]
 KEPT = "input"  # the name of the kept fields in a result
 
 
@@ -146,11 +147,7 @@ def result_columns(
         ("partition", partition, np.int32),
         ("offset", np.take(offsets, decoded.origins), None),
         ("row", decoded.rows, np.int32),
-        *(
-            (each.metadata["name"], getattr(outcome, each.name), each.metadata["dtype"])
-            for each in fields(outcome)
-            if each.metadata
-        ),
+        *[(name, getattr(outcome, attribute), dtype) for attribute, name, dtype in _PUBLISHED],
         (KEPT, decoded.kept, None),
     ]
     return {
@@ -200,9 +197,9 @@ class Tally:
         return int(self.cluster_samples.sum())
 
     def add(self, other: Tally) -> None:
-        for each in fields(self):
-            ours, theirs = getattr(self, each.name), getattr(other, each.name)
+        for name in self.__match_args__:
+            ours, theirs = getattr(self, name), getattr(other, name)
             if isinstance(ours, np.ndarray) and len(ours) != len(theirs):
                 longest = max(len(ours), len(theirs))
                 ours, theirs = (np.pad(sums, (0, longest - len(sums))) for sums in (ours, theirs))
-            setattr(self, each.name, ours + theirs)
+            setattr(self, name, ours + theirs)

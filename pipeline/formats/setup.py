@@ -36,10 +36,10 @@ def find_shape(
         if survey.unusable >= PATIENCE or (final and survey.unusable):
             raise survey.error()
         return None
-    probation = ShapeCheck()
-    probation.observe(settings, survey.shape, values)
+    check = ShapeCheck()
+    check.observe(settings, survey.shape, values)
     if final:
-        probation.conclude(survey.shape)
+        check.conclude(survey.shape)
     return survey.shape
 
 

@@ -46,7 +46,7 @@ def unpack(packed: bytes) -> Tree:
             node = node.setdefault(section, {})
         node[name] = array.reshape(shape).copy() if shape else array.item()
     kind = old["kind"].tobytes()
-    convert = _recurrent if kind.startswith(b"recurrent") else _Competitive(kind).convert
+    convert = _recurrent if kind.startswith(b"recurrent") else _CompetitiveState(kind).convert
     return {
         "kind": kind,
         "version": old.get("version", 0),
@@ -56,7 +56,7 @@ def unpack(packed: bytes) -> Tree:
     }
 
 
-class _Competitive:
+class _CompetitiveState:
     def __init__(self, kind: bytes) -> None:
         self._clusters, self._width = map(int, re.findall(rb"\d+", kind))
         self._error_width = self._width * (b"scale standard" in kind)

@@ -87,11 +87,11 @@ def test_an_odd_first_sample_stops_the_job_with_a_remedy(features, odd, usual, w
             find_shape(settings, seen, final=final)
     assert find_shape(pasted(caught.value), values, final=True).width == width
 
-    probation = ShapeCheck()
+    check = ShapeCheck()
     with pytest.raises(PipelineError, match="first sample fixed"):
         for value in values:
-            probation = msgspec.json.decode(msgspec.json.encode(probation), type=ShapeCheck)
-            probation.observe(settings, shape, [value, None])
+            check = msgspec.json.decode(msgspec.json.encode(check), type=ShapeCheck)
+            check.observe(settings, shape, [value, None])
 
 
 @pytest.mark.parametrize(

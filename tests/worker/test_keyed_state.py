@@ -1,10 +1,11 @@
 import json
 
+import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from tests.support import wait_until
 from tests.support.forked import run_forked
-from tests.worker.helpers import Job, blobs
+from tests.worker.helpers import QUICK_FAILOVER, Job, blobs
 
 MODEL = ["--clusters", 3, "--scope", "key"]
 
@@ -62,3 +63,46 @@ def test_idle_keys_leave_memory_and_the_checkpoint_topic(cluster):
 
     assert {model["key"] for model in job.export()["models"]} == {f"d{n}" for n in range(10)}
     assert live_bytes(job) < full / 20
+
+
+def test_a_clean_stop_leaves_no_log_and_a_crash_does(cluster, background):
+    job = Job(cluster, *MODEL, *QUICK_FAILOVER)
+    send(job, readings(3000, 9000, seed=0))
+    job.catch_up()
+
+    def has_log():
+        latest = {record.key(): record.value() for record in job.read("checkpoints")}
+        return any(key.startswith(b"log/") and value for key, value in latest.items())
+
+    for count, crashes in [(9010, True), (9020, False)]:
+        assert has_log() != crashes
+        send(job, readings(10, 10, seed=1))
+        worker = background(*job.worker())
+        job.wait_for_results(count)
+        worker.kill() if crashes else worker.stop()
+        assert has_log() == crashes
+
+
+@pytest.mark.parametrize("format", ["json", "arrow"])
+def test_a_frozen_job_sends_a_key_with_no_model_to_the_dead_letters(cluster, tmp_path, format):
+    saved, file = tmp_path / "model.json", tmp_path / "input.jsonl"
+    file.write_text("\n".join(map(json.dumps, readings(1, 60, seed=0))))
+    run_forked("fit", file, "--key", "device", *MODEL, "--save-model", saved)
+    file.write_text("\n".join(map(json.dumps, readings(2, 20, seed=1))))
+    frozen = ("--from-model", saved, "--freeze")
+    job = Job(cluster, *frozen, "--format", format)
+    job.produce(file, "--key", "device", "--format", format)
+
+    job.catch_up()
+
+    assert {result.key() for result in job.read()} == {b"d0"}
+    letters = job.read("dead-letters")
+    assert {(m.key(), dict(m.headers())["pipeline.reason"]) for m in letters} == {
+        (b"d1", b"no_model")
+    }
+    assert [m.value() for m in letters] == [
+        m.value() for m in cluster.read(job.topic) if m.key() == b"d1"
+    ]
+    fitted = run_forked("fit", file, "--key", "device", *frozen)
+    assert len(fitted.stdout.splitlines()) == 10
+    assert "Rejected: 10" in fitted.stderr and "line 2: the job is frozen" in fitted.stderr

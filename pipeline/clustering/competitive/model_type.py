@@ -77,7 +77,7 @@ class ModelType:
             "spare_work": _SPARE_WORK[settings.scope],  # what a review may always spend on guesses
             **{f"{name}_at": offset for name, (_, offset) in parts.items()},
         }
-        columns = tuple((name, type(value)) for name, value in config.items())
+        columns: Any = tuple((name, type(value)) for name, value in config.items())
         #: What kernels are told, as the only row.
         self.configs = np.array([tuple(config.values())], _config_type(columns))
         self._prototypes_at: int = parts["prototypes"][1]

@@ -1,7 +1,9 @@
 """Runs the writer over a batch of results."""
 
-from itertools import chain
-from typing import Any
+import math
+from functools import lru_cache
+from itertools import accumulate, chain
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -11,6 +13,13 @@ from pipeline.formats.samples import ENCODER
 from pipeline.records import KEPT, Bytes, Encoded, Ints
 
 _unpack = msgspec.msgpack.Decoder(list[bytes]).decode
+
+
+class _Field(NamedTuple):
+    name: str
+    kind: int = writer.NOTHING
+    shape: tuple[int, ...] = ()  # of one sample's value
+    constant: int | None = None
 
 
 def result_lines(columns: dict[str, Any]) -> bytes:
@@ -28,35 +37,43 @@ def result_messages(columns: dict[str, Any], origins: Ints) -> Encoded:
 
 
 def _write(columns: dict[str, Any], packed: bool) -> Bytes:
-    count = len(columns["offset"])
-    text, fields, numbers, before = bytearray(), [], [], "{"
-
-    def add_field(kind: int, width: int, lines: bytes = b"") -> None:
-        fields.append((kind, width, len(text), len(text) + len(before)))
-        text.extend(before.encode() + lines)
-
+    count, fields, numbers, lines = len(columns["offset"]), [], [], []
     for name, column in columns.items():
-        before += f'"{name}":'
-        if isinstance(column, np.ndarray) and not column.ndim:
-            before += f"{column},"
-            continue
-        if len(column) != count:  # the writer checks no bounds
-            raise ValueError("The outcome does not have one row for each sample.")
         if isinstance(column, list):
-            lines = b"\n".join([*column, b""]) if name == KEPT else ENCODER.encode_lines(column)
-            add_field(writer.LINE, 0, lines)
-            before = ","
+            text = b"\n".join([*column, b""]) if name == KEPT else ENCODER.encode_lines(column)
+            lines.append(text)
+            fields.append(_Field(name, writer.LINE))
+        elif column.ndim:
+            is_real = column.dtype.kind == "f"
+            numbers.append(np.asarray(column, float if is_real else int).ravel().view(np.uint64))
+            fields.append(
+                _Field(name, writer.FLOAT if is_real else writer.INTEGER, column.shape[1:])
+            )
         else:
-            is_real, is_row = column.dtype.kind == "f", column.ndim == 2
-            numbers.append(column.astype(float if is_real else int, copy=False).view(np.uint64))
-            before += "[" * is_row
-            add_field(writer.FLOAT if is_real else writer.INTEGER, column.shape[1] if is_row else 1)
-            before = "]" * is_row + ","
-    before = before[:-1] + "}"
-    add_field(writer.INTEGER, 0)
+            fields.append(_Field(name, constant=int(column)))
+        if fields[-1].constant is None and len(column) != count:  # the writer checks no bounds
+            raise ValueError("The outcome does not have one row for each sample.")
+    template, row_bytes = _template(*fields)
+    cursors = np.array(list(accumulate(map(len, lines), initial=0)))
+    texts = np.frombuffer(b"".join(lines), np.uint8)
+    out = np.empty((count + 1) * row_bytes + len(texts), np.uint8)
+    values = np.concatenate(numbers), texts, cursors
+    return out[: writer.write(count, template, values, packed, out)]
 
-    table, words = np.array(fields), np.column_stack(numbers)
-    row_bytes = sum(end - start for _, _, start, end in fields) + writer.SPARE_BYTES
-    row_bytes += writer.NUMBER_BYTES * words.shape[1]
-    out = np.empty((count + 1) * row_bytes + len(text), np.uint8)
-    return out[: writer.write(table, np.frombuffer(text + bytes(8), np.uint8), words, packed, out)]
+
+@lru_cache
+def _template(*fields: _Field) -> tuple[tuple[Ints, Bytes], int]:
+    """What the writer takes, and the most bytes of a result besides its lines."""
+    steps, text, before, columns = [], b"", "{", 0
+    for name, kind, shape, constant in fields:
+        before += f'"{name}":' + "[" * len(shape) + ("" if constant is None else f"{constant},")
+        if constant is None:
+            for place in range(width := math.prod(shape)):
+                steps.append((len(text), len(text) + len(before), kind, columns, width, place))
+                text, before = text + before.encode(), ","
+            before, columns = "]" * len(shape) + ",", columns + width * (kind != writer.LINE)
+    steps.append((len(text), len(text) + len(before), writer.NOTHING, 0, 0, 0))
+    text += before[:-1].encode() + b"}" + bytes(16)  # the writer reads beyond the end
+    return (np.array(steps), np.frombuffer(text, np.uint8)), len(text) + writer.NUMBER_BYTES * len(
+        steps
+    )

@@ -3,29 +3,32 @@
 Most steps store eight bytes at once and then move on by fewer, so the output needs spare room.
 """
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import NDArray
 
 from pipeline.formats.json.powers import LOWEST_POWER, POWERS
 from pipeline.native.jit import inline, loop
 from pipeline.native.words import U, Word, leading_zeros, load, multiply, store
-from pipeline.records import Bytes, Ints
+from pipeline.records import Bytes
 
-NUMBER_BYTES = 25  # the longest number, and a comma
-SPARE_BYTES = 32  # of one result
-INTEGER, FLOAT, LINE = range(3)  # the kinds of field
+NUMBER_BYTES = 32  # the longest number, and spare room
+INTEGER, FLOAT, LINE, NOTHING = range(4)  # the kinds of value
 
 _ZEROS = U(0x3030303030303030)
 _PACKED_ARRAY, _PACKED_BYTES, _HEADER_BYTES = 0xDD, 0xC6, 5  # MessagePack's array 32 and bin 32
 _TENS = np.array([10**power for power in range(20)], np.uint64)
-_MINUS, _POINT, _COMMA, _E, _NEWLINE, _ZERO = b"-.,e\n0"
+_MINUS, _POINT, _E, _NEWLINE, _ZERO = b"-.e\n0"
 _NULL, _NOUGHT, _SMALL = (U(int.from_bytes(x, "little")) for x in (b"null", b"0.0", b"0.000000"))
 
 
 @inline
 def _put(out: Bytes, at: int, text: Bytes, start: int, end: int) -> int:
-    for index in range(start, end, 8):
-        store(out, at + index - start, load(text, index))
+    store(out, at, load(text, start))  # two words hold most, and spare a loop
+    store(out, at + 8, load(text, start + 8))
+    while start + 16 < end:
+        at, start = at + 8, start + 8
+        store(out, at + 8, load(text, start + 8))
     return at + end - start
 
 
@@ -156,32 +159,29 @@ def _put_float(out: Bytes, at: int, number: float) -> int:
 
 
 @loop
-def write(fields: Ints, text: Bytes, numbers: NDArray[np.uint64], packed: bool, out: Bytes) -> int:
-    """Write a line for each row of `numbers`, and return the length.
+def write(count: int, template: Any, values: Any, packed: bool, out: Bytes) -> int:
+    """Write a line for each of `count` results, and return the length.
 
-    A field has a kind, a count of columns in `numbers`, and the start and end in `text` of what
-    goes before it. One of the kind LINE has a line of JSON for each row, straight after that.
+    Each step of the template puts a part of its text, and then a value. The numbers are the bits
+    of each field's array in turn. Each field of the kind LINE has a cursor into the lines.
     If `packed`, the results are not lines but the items of a MessagePack array of bytes.
     """
-    at = _put_header(out, 0, _PACKED_ARRAY, len(numbers)) if packed else 0
-    for row in range(len(numbers)):
-        first, column = at, 0
+    (steps, text), (numbers, lines, cursors) = template, values
+    at = _put_header(out, 0, _PACKED_ARRAY, count) if packed else 0
+    for row in range(count):
+        first, line = at, 0
         at += _HEADER_BYTES * packed
-        for field in range(len(fields)):
-            kind, count, end = fields[field, 0], fields[field, 1], fields[field, 3]
-            at = _put(out, at, text, fields[field, 2], end)
-            if kind == LINE:
-                at, following = _put_line(out, at, text, end + count)
-                fields[field, 1] = following - end  # it has no columns, so count its bytes there
-                continue
-            for _ in range(count):
-                word = U(numbers[row, U(column)])
-                if kind == FLOAT:
-                    at = _put_float(out, at, word.view(np.float64))
-                else:
-                    at = _put_integer(out, at, int(word.view(np.int64)))
-                at, column = _put_byte(out, at, _COMMA), column + 1
-            at -= count > 0
+        for index in range(len(steps)):
+            step = steps[index]
+            at, kind = _put(out, at, text, step[0], step[1]), step[2]
+            place = U(step[3] * count + row * step[4] + step[5])  # earlier fields, rows and columns
+            if kind == FLOAT:
+                at = _put_float(out, at, U(numbers[place]).view(np.float64))
+            elif kind == INTEGER:
+                at = _put_integer(out, at, int(U(numbers[place]).view(np.int64)))
+            elif kind == LINE:
+                at, cursors[line] = _put_line(out, at, lines, cursors[line])
+                line += 1
         if packed:
             _put_header(out, first, _PACKED_BYTES, at - first - _HEADER_BYTES)
         else:
