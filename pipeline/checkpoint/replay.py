@@ -1,4 +1,4 @@
-"""Repeats a log on an engine, and keeps faith with what was published when it was written.
+"""Repeats a log on an engine, and checks the outcome against what was published.
 
 Under the same rules the replay gives the same results. Under others, as after a crash and an
 upgrade, an id may come out standing for other samples. It then gets a new generation, announced.
@@ -54,7 +54,8 @@ class Replay:
         for key in [key for key in published if published[key] != replayed[key]]:
             model = self._engine.clusterer.describe(key)
             centroids, now = np.array(model.centroids), dict(enumerate(model.generations))
-            for cluster in sorted({*published[key], *replayed[key]}):
+            touched = {*published[key], *replayed[key]} if now else ()  # else it has been dropped
+            for cluster in sorted(touched):
                 theirs, ours = published[key][cluster], replayed[key][cluster]
                 current = now.get(cluster, 0)
                 at_snapshot = ours.generations[0] - 1 if ours.generations else current

@@ -16,7 +16,7 @@ from pathlib import Path
 import msgspec
 
 import pipeline
-from tests.support import Cluster, start_pipeline
+from tests.support import Cluster, start_pipeline, wait_until
 from tests.worker.helpers import Job, blobs
 
 CENTRES = [[0, 0], [10, 0], [0, 10]]
@@ -59,16 +59,17 @@ def record(cluster, name, crashes, saved):
     job = Job(cluster, *options, "-X", "session.timeout.ms=6000", partitions=partitions)
     send(job, partitions, 600, seed=0)
     job.catch_up()
+    done = 608 if crashes else 600
     if crashes:  # with a log behind the snapshot
         send(job, partitions, 8, seed=1)
         with start_pipeline(*job.worker()):
-            job.wait_for_results(608 * partitions)
+            wait_until(lambda: len(job.read() + job.read("dead-letters")) == done * partitions)
     stored = {suffix: dump(job.read(suffix)) for suffix in ("checkpoints", "sync")}
-    stored |= {"model": json.dumps(job.export()), "done": len(job.read()) // partitions}
+    stored |= {"model": json.dumps(job.export()), "done": done}
     send(job, partitions, 60, seed=int(crashes))
     job.catch_up()
-    later = [m for m in job.read() if json.loads(m.value())["offset"] >= stored["done"]]
-    inputs = [m for m in cluster.read(job.topic) if m.offset() >= stored["done"]]
+    later = [m for m in job.read() if json.loads(m.value())["offset"] >= done]
+    inputs = [m for m in cluster.read(job.topic) if m.offset() >= done]
     return stored | {"input": dump(inputs), "results": dump(later)}
 
 

@@ -1,7 +1,7 @@
 """Makes one competitive model of the summaries of all partitions.
 
-It does what one learner does, in the same order: the rule moves the prototypes, here by averaging
-the replicas' copies, and a review then corrects them by the sketch, here the union of all sketches.
+As on one partition, the rule moves the prototypes, here by averaging the replicas' copies, and a
+review then corrects them by the sketch, here the union of all sketches.
 """
 
 from collections.abc import Mapping, Sequence

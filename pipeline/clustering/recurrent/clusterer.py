@@ -122,26 +122,26 @@ class RecurrentClusterer(Mergeable):
         if previous and "receipts" not in previous:  # learning has stopped
             return previous, ()
         settings = replace(self.settings, max_keys=_BELIEF_VALUES // self._clusters, key_ttl=None)
-        learner = RecurrentClusterer(settings, self.width, self.starts, shared=False)
+        sequential = RecurrentClusterer(settings, self.width, self.starts, shared=False)
         if previous:
-            learner.load(previous)
+            sequential.load(previous)
         elif begun := [summary for summary in summaries.values() if "model" in summary]:
             # The replica that has learned most alone gives the clusters their ids.
-            learner.adopt(max(begun, key=lambda summary: summary["model"]["progress"][0, STEPS]))
+            sequential.adopt(max(begun, key=lambda summary: summary["model"]["progress"][0, STEPS]))
 
         outboxes = {partition: summary["outbox"] for partition, summary in summaries.items()}
         new, receipts = collect(outboxes, previous["receipts"] if previous else None)
-        if len(new["partition"]) and not learner._is_settled:
+        if len(new["partition"]) and not sequential._is_settled:
             streams = zip(new["partition"].tolist(), new["keys"].tolist(), strict=True)
             keys = [b"%d:%x" % stream for stream in streams]
-            learner.learn(Batch(np.ascontiguousarray(new["samples"]), keys), beliefs=False)
-        if learner._is_settled:
-            return {"model": learner._model._asdict()}, ()
+            sequential.learn(Batch(np.ascontiguousarray(new["samples"]), keys), beliefs=False)
+        if sequential._is_settled:
+            return {"model": sequential._model._asdict()}, ()
         # Samples past the end of learning would get predictions from a network that is outdated.
-        remaining = self._constants.learn_steps - learner._model.progress[0, STEPS]
+        remaining = self._constants.learn_steps - sequential._model.progress[0, STEPS]
         busiest_share = (receipts[:, 1].max(initial=0) + 1) / (receipts[:, 1].sum() + 1)
         wanted = int(min(remaining, 2**32) * busiest_share) + 1
-        return learner.state() | {"receipts": receipts, "wanted": wanted}, ()
+        return sequential.state() | {"receipts": receipts, "wanted": wanted}, ()
 
     def adopt(self, model: State) -> None:
         self._model = RecurrentModels(**model["model"])

@@ -13,6 +13,7 @@ from pipeline.formats.samples import ENCODER
 from pipeline.records import KEPT, Bytes, Encoded, Ints
 
 _unpack = msgspec.msgpack.Decoder(list[bytes]).decode
+_NUMBERS = {"f": (writer.FLOAT, np.float64), "i": (writer.INTEGER, np.int64)}  # by numpy's kind
 
 
 class _Field(NamedTuple):
@@ -44,11 +45,9 @@ def _write(columns: dict[str, Any], packed: bool) -> Bytes:
             lines.append(text)
             fields.append(_Field(name, writer.LINE))
         elif column.ndim:
-            is_real = column.dtype.kind == "f"
-            numbers.append(np.asarray(column, float if is_real else int).ravel().view(np.uint64))
-            fields.append(
-                _Field(name, writer.FLOAT if is_real else writer.INTEGER, column.shape[1:])
-            )
+            kind, dtype = _NUMBERS[column.dtype.kind]
+            numbers.append(np.asarray(column, dtype).ravel().view(np.uint64))
+            fields.append(_Field(name, kind, column.shape[1:]))
         else:
             fields.append(_Field(name, constant=int(column)))
         if fields[-1].constant is None and len(column) != count:  # the writer checks no bounds
@@ -74,6 +73,5 @@ def _template(*fields: _Field) -> tuple[tuple[Ints, Bytes], int]:
             before, columns = "]" * len(shape) + ",", columns + width * (kind != writer.LINE)
     steps.append((len(text), len(text) + len(before), writer.NOTHING, 0, 0, 0))
     text += before[:-1].encode() + b"}" + bytes(16)  # the writer reads beyond the end
-    return (np.array(steps), np.frombuffer(text, np.uint8)), len(text) + writer.NUMBER_BYTES * len(
-        steps
-    )
+    most_bytes = len(text) + writer.NUMBER_BYTES * len(steps)
+    return (np.array(steps), np.frombuffer(text, np.uint8)), most_bytes
