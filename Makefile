@@ -32,7 +32,7 @@ generate: .venv/dev-installed
 
 .venv/runtime-installed: pyproject.toml constraints.txt .venv/python-3.15
 	@echo "Installing into .venv; this takes a minute, once."
-	$(INSTALL) -e .
+	$(INSTALL) --no-compile -e .
 	@touch $@
 
 .venv/dev-installed: pyproject.toml constraints.txt .venv/python-3.15

@@ -33,7 +33,8 @@ def demo(settings: DemoSettings, kafka: ConnectionSettings) -> None:
 
     Runs the jobs iris and sequences on an embedded broker, or with --bootstrap-servers on yours.
     """
-    logging.getLogger("pipeline.kafka").setLevel(logging.WARNING)
+    for part in ("kafka", "runtime"):
+        logging.getLogger(f"pipeline.{part}").setLevel(logging.WARNING)
     jobs = demo_jobs()
     view = DemoView(*jobs)
     with ExitStack() as stack:

@@ -149,8 +149,10 @@ def test_show_and_reset(cluster, background):
 
 
 def test_the_demo_needs_no_kafka():
-    output = run_pipeline("demo", "--duration", 4, timeout=240).stdout
+    demo = run_pipeline("demo", "--duration", 4, timeout=240)
+    output = demo.stdout
 
+    assert "Partition 0" not in demo.stderr
     assert "keeps nothing" in output and "\x1b" not in output
     summary = output.partition("Summary")[2]
     assert 96 < float(summary.partition(", J ")[2].partition(",")[0]) < 100
