@@ -7,12 +7,8 @@ from typing import Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import (
-    BaseEstimator,
-    ClassNamePrefixFeaturesOutMixin,
-    ClusterMixin,
-    TransformerMixin,
-)
+from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin as PrefixedNames
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
@@ -27,7 +23,7 @@ Keys = Collection[object] | None
 Seed = int | np.random.RandomState | None
 
 
-class _Online(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
+class _Online(PrefixedNames, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
     """Parameters are named as the fields of `ModelSettings`, but for scikit-learn's own two."""
 
     _algorithm: ClassVar[str]

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import click
 
-from pipeline.cli.memory import tune_for_batches
 from pipeline.local.broker import LocalKafka
 from pipeline.local.ports import free_ports
+from pipeline.memory import tune_for_batches
 
 scale_option = click.option(
     "--scale",

@@ -10,9 +10,9 @@ from itertools import filterfalse, repeat
 
 from confluent_kafka import Message, TopicPartition
 
-from pipeline.cli.memory import tune_for_batches
 from pipeline.kafka.connection import Connection
 from pipeline.kafka.settings import ConnectionSettings
+from pipeline.memory import tune_for_batches
 from pipeline.runtime.settings import WorkerSettings
 
 

@@ -3,6 +3,8 @@
 import struct
 import zlib
 
+import msgspec
+
 from pipeline.errors import PipelineError, damaged
 
 Piece = tuple[bytes, bytes | None]  # a None value is a tombstone
@@ -62,6 +64,12 @@ class Blobs:
         if zlib.crc32(value) != _header(keys[0], self.records[keys[0]])[1]:
             raise damaged(f"{name} fails its checksum")
         return value
+
+    def parse[Value](self, name: str, kind: type[Value]) -> Value:
+        try:
+            return msgspec.json.decode(self.get(name), type=kind)
+        except msgspec.DecodeError as error:
+            raise damaged(f"{name} cannot be read ({error})") from None
 
     def is_outdated(self) -> bool:
         """Whether any record has an earlier format."""

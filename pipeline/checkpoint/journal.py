@@ -12,7 +12,7 @@ from pipeline.checkpoint.framing import Blobs, Piece, split
 from pipeline.checkpoint.log import Entry, LogStep
 from pipeline.checkpoint.manifest import Manifest
 from pipeline.checkpoint.replay import Replay
-from pipeline.errors import RESET, PipelineError, damaged
+from pipeline.errors import RESET, PipelineError
 from pipeline.formats.setup import ShapeCheck
 from pipeline.records import Reassignment
 
@@ -41,8 +41,16 @@ class Journal:
         `partitions` is how many the input has now, or None to take the checkpoint's word.
         """
         self.is_new = not stored.records
-        first_head = _first_head(manifest, partition, partitions or 1)
-        self.head = first_head if self.is_new else _stored_head(manifest, stored)
+        self.head = Head(
+            job=manifest.id,
+            next_offset=manifest.starts[partition] if partition < len(manifest.starts) else 0,
+            partitions=partitions or 1,
+            shape_check=ShapeCheck() if partition == manifest.first_partition else None,
+        )
+        if not self.is_new:
+            self.head = stored.parse("head", Head)
+        if self.head.job != manifest.id:
+            raise foreign_checkpoint()
         self.engine = manifest.engine(self.head.partitions)
         self._steps: list[LogStep] = []
         self._unsent: list[Piece] = []  # the rest of a snapshot that is being written
@@ -141,25 +149,6 @@ class Journal:
             self.log(step)
             self.request_snapshot()
         return reassignments
-
-
-def _first_head(manifest: Manifest, partition: int, partitions: int) -> Head:
-    return Head(
-        job=manifest.id,
-        next_offset=manifest.starts[partition] if partition < len(manifest.starts) else 0,
-        partitions=partitions,
-        shape_check=ShapeCheck() if partition == manifest.first_partition else None,
-    )
-
-
-def _stored_head(manifest: Manifest, stored: Blobs) -> Head:
-    try:
-        head = msgspec.json.decode(stored.get("head"), type=Head)
-    except msgspec.DecodeError as error:
-        raise damaged(f"its head cannot be read ({error})") from None
-    if head.job != manifest.id:
-        raise foreign_checkpoint()
-    return head
 
 
 def foreign_checkpoint() -> PipelineError:

@@ -10,7 +10,7 @@ import msgspec
 from pipeline.clustering import saved
 from pipeline.clustering.settings import ModelSettings
 from pipeline.engine.engine import Engine
-from pipeline.errors import RESET, PipelineError, damaged
+from pipeline.errors import RESET, PipelineError
 from pipeline.formats.settings import FormatSettings
 from pipeline.formats.shape import Shape
 
@@ -28,16 +28,6 @@ class Manifest(msgspec.Struct, kw_only=True):
     fields: dict[str, Any]
     shape: Shape
     start: saved.SavedModel | None = None
-
-    @staticmethod
-    def parse(value: bytes) -> Manifest:
-        try:
-            return msgspec.json.decode(value, type=Manifest)
-        except msgspec.DecodeError as error:
-            raise damaged(f"the job's settings cannot be read ({error})") from None
-
-    def dump(self) -> bytes:
-        return msgspec.json.encode(self)
 
     def is_shared(self, partitions: int) -> bool:
         return partitions > 1 and self.settings.scope == "shared"

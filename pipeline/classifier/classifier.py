@@ -114,7 +114,7 @@ class Classifier:
         """The shared classifier after `previous`. Call it on a new instance that is not shared."""
         summaries = {partition: part for partition, part in sorted(summaries.items()) if part}
         if not (summaries and self._learns):
-            return previous or self._network_state()
+            return previous or {"network": self._learned()["network"]}
         if "receipts" in previous:
             self._take_over(previous)
         elif alone := [part for part in summaries.values() if "trainer" in part]:
@@ -143,11 +143,9 @@ class Classifier:
             if self._trainer.until_review <= 0:
                 self.network = self._trainer.review(self.network)
 
-    def _network_state(self) -> State:
-        return {"network": self.network.state() if self.network else {}}
-
     def _learned(self) -> State:
-        return self._network_state() | {"trainer": self._trainer.state()}
+        network = self.network.state() if self.network else {}
+        return {"network": network, "trainer": self._trainer.state()}
 
     def _take_over(self, learned: State) -> None:
         self.network = Network.from_state(learned.get("network", {}))

@@ -15,11 +15,11 @@ from pipeline.kafka.settings import ConnectionSettings
 from pipeline.options import option
 from pipeline.runtime.settings import JobSettings, WorkerSettings
 lazy from pipeline.cli import logs
-lazy from pipeline.cli.memory import tune_for_batches
 lazy from pipeline.cli.processes import run_together
 lazy from pipeline.clustering.saved import SavedModel
 lazy from pipeline.kafka.new_job import JobDefinition
 lazy from pipeline.kafka.worker import Worker
+lazy from pipeline.memory import tune_for_batches
 lazy from pipeline.metrics.job import JobMetrics
 lazy from pipeline.metrics.server import serve
 lazy from pipeline.native.jit import prepare_in_background

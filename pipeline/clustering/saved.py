@@ -56,15 +56,9 @@ def key_bytes(text: str | None) -> Key:
     return None if text is None else text.encode(errors="surrogateescape")
 
 
-def assemble(
-    settings: ModelSettings,
-    features: list[str],
-    models: list[SavedClusters],
-    classifier: dict[str, Any] | None,
-) -> SavedModel:
+def saved_settings(settings: ModelSettings) -> dict[str, Any]:
     kept = {name: getattr(settings, name) for name in _SAVED_SETTINGS}
-    kept["clusters"] = settings.n_clusters
-    return SavedModel(features=features, settings=kept, models=models, classifier=classifier)
+    return kept | {"clusters": settings.n_clusters}
 
 
 def dump(saved: SavedModel) -> bytes:

@@ -53,10 +53,6 @@ class ModelSettings:
         None, "Drop keys idle for this long, by message timestamps.", metavar="SECONDS"
     )
 
-    def __post_init__(self) -> None:
-        self._check_values()
-        self._check_combinations()
-
     @property
     def n_clusters(self) -> int:
         return self.clusters or ALGORITHMS[self.algorithm].clusters or 0
@@ -70,7 +66,7 @@ class ModelSettings:
         """Whether results depend on message keys, which the engine must then be given."""
         return "key" in (self.scope, self.track) or self.is_sequential
 
-    def _check_values(self) -> None:
+    def __post_init__(self) -> None:
         check_choices(self)
         for field in fields(self):
             if field.name in _RANGES and (value := getattr(self, field.name)) is not None:
@@ -85,6 +81,7 @@ class ModelSettings:
             raise UsageError(f"--leak is {self.leak}.", "Give 0 or more, and less than 1.")
         if self.key_ttl is not None and not 0 < self.key_ttl < math.inf:
             raise UsageError(f"--key-ttl is {self.key_ttl}.", "Give a positive number of seconds.")
+        self._check_combinations()
 
     def _check_combinations(self) -> None:
         if not self.n_clusters:

@@ -12,7 +12,7 @@ from pipeline import anomaly
 from pipeline.classifier.classifier import Classifier
 from pipeline.clustering.clusterer import Clusterer, Mergeable, Quota
 from pipeline.clustering.registry import ALGORITHMS
-from pipeline.clustering.saved import SavedModel, assemble
+from pipeline.clustering.saved import SavedModel, saved_settings
 from pipeline.clustering.settings import ModelSettings
 from pipeline.engine.allowance import Allowance
 from pipeline.engine.quality import QualityMonitor
@@ -98,8 +98,9 @@ class Engine:
 
     def export(self, features: list[str]) -> SavedModel:
         models = list(map(self.clusterer.describe, self.clusterer.keys()))
-        network = self._classifier.network
-        return assemble(self.settings, features, models, network.describe() if network else None)
+        network, settings = self._classifier.network, saved_settings(self.settings)
+        described = network.describe() if network else None
+        return SavedModel(features=features, settings=settings, models=models, classifier=described)
 
     def snapshot(self) -> bytes:
         allowances = {stage: vars(allowance) for stage, allowance in self._allowances.items()}

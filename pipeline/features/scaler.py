@@ -8,7 +8,7 @@ from pipeline.native.jit import inline
 from pipeline.records import Floats
 
 SCALES = ("none", "standard", "unit")
-UNSCALED, STANDARD, UNIT = range(len(SCALES))
+_, STANDARD, UNIT = range(len(SCALES))
 LARGEST = 1e120  # so that squares stay finite under any gain
 
 

@@ -9,6 +9,7 @@ import time
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn, Self
 
@@ -134,6 +135,7 @@ class Node:
         raise PipelineError(f"Kafka on port {self.port} {what}{reason}", f"Its log is {self.log}.")
 
 
+@dataclass
 class LocalKafka:
     """A cluster with a node on each of `ports`, running for the length of a `with` block.
 
@@ -143,28 +145,22 @@ class LocalKafka:
     clients elsewhere, such as through a proxy.
     """
 
-    def __init__(
-        self,
-        data_dir: Path,
-        ports: Sequence[int],
-        *,
-        properties: Mapping[str, object] | None = None,
-        format_arguments: Sequence[str] = (),
-        protocol: str = "PLAINTEXT",
-        advertised_ports: Sequence[int] | None = None,
-    ) -> None:
-        self.data_dir = data_dir.resolve()
+    data_dir: Path
+    ports: Sequence[int]
+    properties: Mapping[str, object] = frozendict()
+    format_arguments: Sequence[str] = ()
+    protocol: str = "PLAINTEXT"
+    advertised_ports: Sequence[int] = ()
+
+    def __post_init__(self) -> None:
+        self.data_dir = self.data_dir.resolve()
+        self.advertised_ports = self.advertised_ports or self.ports
         self.nodes: list[Node] = []  # node i has the broker id i + 1
-        self._ports = ports
-        self._advertised_ports = advertised_ports or ports
-        self._properties = properties or {}
-        self._format_arguments = format_arguments
-        self._protocol = protocol
         self._cleanup = ExitStack()
 
     @property
     def bootstrap_servers(self) -> str:
-        return ",".join(f"{HOST}:{port}" for port in self._advertised_ports)
+        return ",".join(f"{HOST}:{port}" for port in self.advertised_ports)
 
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
@@ -173,7 +169,7 @@ class LocalKafka:
             self._claim_data_dir(cleanup)
             self.nodes = [
                 Node(self.data_dir / f"node-{number}", port, java)
-                for number, port in enumerate(self._ports, 1)
+                for number, port in enumerate(self.ports, 1)
             ]
             cleanup.callback(self._stop)
             self._configure()
@@ -190,7 +186,7 @@ class LocalKafka:
         self._cleanup.close()
 
     def _check_ports(self) -> None:
-        for port in self._ports:
+        for port in self.ports:
             if not is_free(port):
                 raise PipelineError(
                     f"Port {port} is in use, or not open to this user.",
@@ -210,15 +206,15 @@ class LocalKafka:
         if "," in str(self.data_dir):
             raise PipelineError(f"Kafka reads the comma in {self.data_dir} as a list.", remedy)
         nodes = len(list(self.data_dir.glob("node-*/data")))
-        if nodes not in (0, len(self._ports)):
+        if nodes not in (0, len(self.ports)):
             raise PipelineError(
-                f"{self.data_dir} holds a cluster of {nodes} node(s), not {len(self._ports)}.",
+                f"{self.data_dir} holds a cluster of {nodes} node(s), not {len(self.ports)}.",
                 f"Pass --nodes {nodes}, or choose another folder with --data-dir.",
             )
 
     def _configure(self) -> None:
         count = len(self.nodes)
-        spare = free_ports(2 * count, besides=[*self._ports, *self._advertised_ports])
+        spare = free_ports(2 * count, besides=[*self.ports, *self.advertised_ports])
         internal_ports, controller_ports = spare[:count], spare[count:]
         voters = ",".join(f"{i}@{HOST}:{port}" for i, port in enumerate(controller_ports, 1))
         for i, node in enumerate(self.nodes):
@@ -229,15 +225,15 @@ class LocalKafka:
                 "node.id": i + 1,
                 "log.dirs": node.data,
                 "listeners": f"CLIENT://{HOST}:{node.port},{internal},{controller}",
-                "advertised.listeners": f"CLIENT://{HOST}:{self._advertised_ports[i]},{internal}",
+                "advertised.listeners": f"CLIENT://{HOST}:{self.advertised_ports[i]},{internal}",
                 "listener.security.protocol.map": (
-                    f"CLIENT:{self._protocol},INTERNAL:PLAINTEXT,CONTROLLER:PLAINTEXT"
+                    f"CLIENT:{self.protocol},INTERNAL:PLAINTEXT,CONTROLLER:PLAINTEXT"
                 ),
                 "inter.broker.listener.name": "INTERNAL",
                 "controller.listener.names": "CONTROLLER",
                 "controller.quorum.voters": voters,
                 **small_cluster_properties(count),
-                **self._properties,
+                **self.properties,
             }
             node.config.parent.mkdir(exist_ok=True)
             node.config.write_text("".join(_property(*pair) for pair in properties.items()))
@@ -245,7 +241,7 @@ class LocalKafka:
     def _format(self, nodes: Iterable[Node]) -> None:
         cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         for node in nodes:
-            node.format(cluster_id, self._format_arguments)
+            node.format(cluster_id, self.format_arguments)
         for node in self.nodes:
             node.wait_until_formatted()
 

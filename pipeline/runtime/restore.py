@@ -9,6 +9,7 @@ from pipeline.checkpoint.framing import Blobs
 from pipeline.checkpoint.journal import Journal
 from pipeline.checkpoint.manifest import Manifest
 from pipeline.errors import RESET, PipelineError
+from pipeline.memory import release_freed
 from pipeline.runtime.broker import KeepAlive, Subscription, TopicAccess
 from pipeline.runtime.settings import Job
 
@@ -54,6 +55,7 @@ def restore(
     committed = _settled_offsets(inputs, partitions, keep_alive)
     # 2. Only now find the end of its checkpoints, beyond any transaction that is still open.
     stored = read_checkpoints(job, topics, partitions, settled=True, keep_alive=keep_alive)
+    release_freed()  # snapshots that had been replaced, but not yet compacted away
     starts = topics.starts(job.input, partitions)
     ends = topics.ends(job.input, partitions, committed=False)
     journals = {}

@@ -8,6 +8,8 @@ else's summary.
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from msgspec.json import encode
+
 from pipeline.checkpoint.framing import Blobs, split
 from pipeline.checkpoint.manifest import Manifest
 from pipeline.engine.engine import version_of
@@ -64,7 +66,7 @@ class Sync:
 
     def claim(self, manifest: Manifest) -> Write:
         # Claims never share a key, so compaction keeps them all and the first stays the first.
-        return Write(self._job.sync, 0, split(f"job/{manifest.id}", manifest.dump()))
+        return Write(self._job.sync, 0, split(f"job/{manifest.id}", encode(manifest)))
 
     def offer(self, partition: int, summary: Summary) -> Write:
         value = bytes([summary.is_urgent]) + summary.payload
@@ -91,4 +93,4 @@ class Sync:
                 value = blobs.get(name)
                 self._arrived[partition] = Summary(value[1:], bool(value[0]))
             elif self.manifest is None:
-                self.manifest = Manifest.parse(blobs.get(name))
+                self.manifest = blobs.parse(name, Manifest)

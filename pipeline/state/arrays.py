@@ -40,17 +40,20 @@ def pack(state: State) -> bytes:
 
 
 def unpack(packed: bytes) -> State:
-    """What was packed, in writable copies. An array of no dimensions is a plain value again."""
+    """What was packed, in writable copies. An array of no dimensions is a plain value again.
+
+    A table's `columns` are only views: they can be most of the memory, and it copies them itself.
+    """
     position = packed.find(b"\n") + 1
 
-    def read(node: Any) -> Any:
+    def read(node: Any, is_view: bool = False) -> Any:
         nonlocal position
         if isinstance(node, dict):
-            return {name: read(child) for name, child in node.items()}
+            return {name: read(node[name], is_view or name == "columns") for name in node}
         dtype, shape = node
         array = np.frombuffer(packed, dtype, math.prod(shape), position)
         position += array.nbytes
-        return array.reshape(shape).copy() if shape else array.item()
+        return array.reshape(shape, copy=not is_view) if shape else array.item()
 
     try:
         if packed.startswith(b"PLST"):

@@ -52,11 +52,9 @@ def _assign(model: Model, search: Search, grouping: Grouping, afresh: bool) -> f
 @routine
 def _leaps(model: Model, centres: Floats) -> bool:
     """Whether any prototype would move by more than its cluster's radius."""
-    leaps = False
+    leaps, clusters = False, model.clusters
     for index in range(len(centres)):
-        leaps |= (
-            separation(centres[index], model.prototypes[index]) > model.clusters[index].variance
-        )
+        leaps |= separation(centres[index], model.prototypes[index]) > clusters[index].variance
     return leaps
 
 
